@@ -1,0 +1,34 @@
+import { chmod, readdir, rm } from "node:fs/promises"
+import { build } from "esbuild"
+import { buildWeb } from "./esbuild.web.config.mjs"
+
+const common = {
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  loader: { ".sql": "text" },
+  logLevel: "warning",
+}
+
+/** The commands carry their libraries with them: one bundle loads three times faster than the same files from node_modules. */
+const buildCommands = async () => {
+  await rm("dist/bin", { recursive: true, force: true })
+  await build({
+    ...common,
+    entryPoints: ["hosts/node/spendgate.ts", "hosts/node/nullspend-mcp.ts"],
+    outdir: "dist/bin",
+    chunkNames: "chunk-[hash]",
+    external: ["libsql"],
+    mainFields: ["module", "main"],
+    minifyWhitespace: true,
+    minifySyntax: true,
+    banner: {
+      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    },
+  })
+  for (const file of await readdir("dist/bin")) if (!file.startsWith("chunk-")) await chmod(`dist/bin/${file}`, 0o755)
+}
+
+await Promise.all([buildCommands(), buildWeb()])
