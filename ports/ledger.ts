@@ -1,0 +1,127 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { Action } from "./model/action.ts"
+import type { Budget, Counter, Period } from "./model/budget.ts"
+import type { GuardRefused, StorageUnavailable } from "./model/errors.ts"
+import type { JournalEntry } from "./model/journal.ts"
+import type { ApiKey } from "./model/key.ts"
+import type { Micros } from "./model/money.ts"
+import type { Policy } from "./model/policy.ts"
+import type { Spend } from "./model/spend.ts"
+import type { TotalsDelta } from "./model/totals.ts"
+
+/** What the owner has configured. Adapters return the same object while the version stands, so core can cache by it. */
+export interface Settings {
+  /** Moves with every edit of these or of a key. */
+  readonly version: number
+  readonly frozen: boolean
+  readonly policy: Policy
+  /** Oldest first. */
+  readonly budgets: ReadonlyArray<Budget>
+}
+
+/** Proof that a key has already made a write under this name. */
+export interface Receipt {
+  readonly keyId: string
+  readonly name: string
+  readonly fingerprint: string
+  /** The spend or action that the write made. */
+  readonly ref: string
+}
+
+export interface StandingQuery {
+  readonly nowMs: number
+  /** Whose key record, receipts, latest action and pending count to read. */
+  readonly keyId?: string | undefined
+  readonly labels?: ReadonlyArray<string> | undefined
+  readonly spendIds?: ReadonlyArray<string> | undefined
+  readonly actionId?: string | undefined
+  readonly receiptNames?: ReadonlyArray<string> | undefined
+  readonly fingerprint?: string | undefined
+}
+
+/** One consistent snapshot. */
+export interface Standing {
+  /** The time of the latest commit. */
+  readonly clockMs: number
+  /** All money held or settled, ever. It bounds every other total. */
+  readonly totalMicros: Micros
+  readonly settings: Settings
+  readonly key: ApiKey | null
+  /** Of the labels asked for, and of the labels of the spends asked for by id. */
+  readonly counters: ReadonlyArray<Counter>
+  readonly receipts: ReadonlyArray<Receipt>
+  /** Those asked for by id, and those that the receipts refer to. So too `actions`. */
+  readonly spends: ReadonlyArray<Spend>
+  readonly actions: ReadonlyArray<Action>
+  /** The key's most recently created action with the fingerprint. */
+  readonly latestAction: Action | null
+  /** How many of the key's actions are pending, at `nowMs` or `clockMs`, whichever is later. */
+  readonly pendingCount: number
+}
+
+/**
+ * Bounds within which a counter may have moved without changing what core decided. They are ranges rather than exact
+ * values, so racing spends that all fit need not retry each other. A missing counter, or another period's, is all zeros.
+ */
+export interface CounterGuard {
+  readonly budgetId: string
+  readonly label: string
+  readonly startMs: number
+  /** Inclusive bounds on spent + held − raised. */
+  readonly minUsedMicros: Micros
+  readonly maxUsedMicros: Micros
+  readonly maxSpentMicros: Micros
+  readonly maxAlertedPercent: number
+}
+
+/** Fills a new budget's counters from the spends of its period: one counter for each label that matches. */
+export interface Seed extends Period {
+  readonly match: { readonly label: string } | { readonly prefix: string }
+}
+
+export type SettingsEdit =
+  | { readonly key: ApiKey; readonly secretHash?: string }
+  | { readonly budget: Budget; readonly seed?: Seed }
+  | { readonly deletedBudgetId: string }
+  | { readonly policy: Policy }
+  | { readonly frozen: boolean }
+
+export interface Change {
+  /** Also a guard: `settingsVersion` must be the current one. */
+  readonly entry: JournalEntry
+  /** Guard: no commit has yet been made at or after this time. */
+  readonly validUntilMs?: number | undefined
+  readonly counterGuards?: ReadonlyArray<CounterGuard> | undefined
+  /** Guard: `Standing.latestAction` is still this one, at this revision. */
+  readonly latestAction?:
+    | { readonly keyId: string; readonly fingerprint: string; readonly seen: Pick<Action, "id" | "revision"> | null }
+    | undefined
+  /** Guard: the key has fewer pending actions than this. */
+  readonly pendingBelow?: { readonly keyId: string; readonly count: number } | undefined
+  /** Added to the stored counter of the same period, or replacing another period's. `alertedPercent` only rises. */
+  readonly counters?: ReadonlyArray<Counter> | undefined
+  /** Added to `Standing.totalMicros`. Guard: the sum stays a safe integer. */
+  readonly totalMicros?: Micros | undefined
+  readonly totals?: ReadonlyArray<TotalsDelta> | undefined
+  /** Guard, for these and the action: revision n replaces revision n − 1, and revision 0 is new. */
+  readonly spends?: ReadonlyArray<Spend> | undefined
+  readonly action?: Action | undefined
+  /** Guard: none exists yet. */
+  readonly receipts?: ReadonlyArray<Receipt> | undefined
+  /** Moves the settings version. */
+  readonly edit?: SettingsEdit | undefined
+}
+
+export class Ledger extends Context.Tag("spendgate/Ledger")<
+  Ledger,
+  {
+    readonly standing: (query: StandingQuery) => Effect.Effect<Standing, StorageUnavailable>
+    /** All of the change or none, durably. Committing the same entry id again succeeds and changes nothing. */
+    readonly commit: (change: Change) => Effect.Effect<void, GuardRefused | StorageUnavailable>
+    /** Returns once the action is no longer stored as pending, or the time is up. Outlasts a storage outage. */
+    readonly decided: (actionId: string, withinMs: number) => Effect.Effect<void>
+    /** Frees the space of counters whose period ended before the latest commit. */
+    readonly dropEndedCounters: Effect.Effect<void, StorageUnavailable>
+  }
+>() {}

@@ -1,0 +1,75 @@
+import type { EntityType } from "./budget.ts"
+import type { JsonObject } from "./fields.ts"
+import type { Micros } from "./money.ts"
+import type { Penalties } from "./score.ts"
+import type { ReasonCode, SpendRequest } from "./spend.ts"
+
+export const ACTION_STATUSES = [
+  "pending",
+  "approved",
+  "rejected",
+  "expired",
+  "executing",
+  "executed",
+  "failed",
+] as const
+
+export type ActionStatus = (typeof ACTION_STATUSES)[number]
+
+export interface SpendSubject {
+  readonly kind: "spend"
+  readonly request: SpendRequest
+  /** As rules and budgets compare it. */
+  readonly merchant: string | null
+  readonly labels: ReadonlyArray<string>
+  readonly score: number
+  readonly penalties: Penalties
+  readonly reasons: ReadonlyArray<string>
+  readonly reasonCodes: ReadonlyArray<ReasonCode>
+}
+
+export interface IncreaseSubject {
+  readonly kind: "budget_increase"
+  readonly budgetId: string
+  readonly label: string
+  readonly entityType: EntityType
+  readonly entityId: string
+  readonly requestedMicros: Micros
+  readonly grantedMicros: Micros | null
+  readonly permanent: boolean
+}
+
+export interface Action {
+  readonly id: string
+  /** 0 when first stored, and one more with each change. */
+  readonly revision: number
+  readonly keyId: string
+  readonly keyLabel: string | null
+  /** Equal for requests that are the same ask. */
+  readonly fingerprint: string
+  readonly subject: SpendSubject | IncreaseSubject | { readonly kind: "proposal" }
+  /** Never stored as `expired`: read it through `asOf`. */
+  readonly status: ActionStatus
+  readonly createdAtMs: number
+  readonly expiresAtMs: number
+  readonly decidedAtMs: number | null
+  readonly decidedBy: string | null
+  readonly rejectionReason: string | null
+  readonly executedAtMs: number | null
+  // The rest are the agent's own words.
+  readonly agentId: string | null
+  readonly type: string
+  readonly summary: string | null
+  readonly payload: JsonObject
+  readonly metadata: JsonObject | null
+  readonly result: JsonObject | null
+  readonly errorMessage: string | null
+}
+
+/** When the action turns `expired` unless someone acts: while it is pending, or is a spend that waits to be claimed. */
+export const lapsesAtMs = ({ status, subject, expiresAtMs }: Action): number | null =>
+  status === "pending" || (status === "approved" && subject.kind === "spend") ? expiresAtMs : null
+
+/** Expiry is derived, so that no read has to write and no job has to run. */
+export const asOf = (action: Action, nowMs: number): Action =>
+  nowMs >= (lapsesAtMs(action) ?? Number.POSITIVE_INFINITY) ? { ...action, status: "expired" } : action

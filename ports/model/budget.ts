@@ -1,0 +1,63 @@
+import type { Micros } from "./money.ts"
+
+export const ENTITY_TYPES = [
+  "org",
+  "user",
+  "api_key",
+  "agent",
+  "session",
+  "tag",
+  "customer",
+  "merchant",
+  "category",
+] as const
+export const INTERVALS = ["minutely", "hourly", "daily", "weekly", "monthly", "yearly"] as const
+export const BUDGET_POLICIES = ["strict_block", "soft_block", "warn"] as const
+
+export type EntityType = (typeof ENTITY_TYPES)[number]
+export type Interval = (typeof INTERVALS)[number]
+export type BudgetPolicy = (typeof BUDGET_POLICIES)[number]
+
+export interface Budget {
+  readonly id: string
+  readonly entityType: EntityType
+  /** An id, or `*` for one counter per entity. */
+  readonly entityId: string
+  readonly limitMicros: Micros
+  readonly resetInterval: Interval | null
+  readonly timeZone: string
+  readonly policy: BudgetPolicy
+  readonly createdAtMs: number
+  readonly updatedAtMs: number
+}
+
+/** The end of a period that never ends. */
+export const NEVER = Number.MAX_SAFE_INTEGER
+
+export interface Period {
+  readonly startMs: number
+  readonly endMs: number
+}
+
+/** What one entity has used of one budget. Once its period has ended it reads as zero. */
+export interface Counter extends Period {
+  readonly budgetId: string
+  /** The entity, as `type:id`. */
+  readonly label: string
+  readonly spentMicros: Micros
+  readonly heldMicros: Micros
+  /** Granted on top of the limit, for this period. */
+  readonly raisedMicros: Micros
+  readonly alertedPercent: number
+}
+
+/** A budget as it stands for one entity at one time. */
+export interface BudgetLine {
+  readonly budget: Budget
+  readonly counter: Counter
+  readonly entityId: string
+  /** Raises included. */
+  readonly limitMicros: Micros
+  /** Net of spent and held, and never negative. */
+  readonly remainingMicros: Micros
+}

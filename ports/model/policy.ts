@@ -1,0 +1,105 @@
+import * as Schema from "effect/Schema"
+import { Decimal, Flag, field, Keyword, Numeric, optional, required, Text, Whole } from "./fields.ts"
+import { decimalValue, MAX_LIMIT_MICROS, toMicros, toUsd } from "./money.ts"
+import { VERDICTS } from "./score.ts"
+import { GATE_SOURCES } from "./spend.ts"
+
+/** The policy is stored as the owner reads it, so its amounts stay in dollars. */
+const Dollars = field(Numeric, "must be US dollars from 0 to 1000000000", (input) => {
+  const value = decimalValue(input)
+  return value >= 0 && value <= toUsd(MAX_LIMIT_MICROS) ? toUsd(toMicros(input, "floor")) : undefined
+})
+
+const List = <A, I>(item: Schema.Schema<A, I>, min: number, max: number) =>
+  Schema.Array(item).pipe(
+    Schema.filter((list) => (list.length >= min && list.length <= max) || `must list ${min} to ${max} entries`),
+  )
+
+const OneOrMany = <A, I>(item: Schema.Schema<A, I>) => Schema.Union(item, List(item, 1, 1000))
+
+const conditions = {
+  merchant: optional(OneOrMany(Text(2048)), "A host (with its subdomains), wallet or name."),
+  category: optional(OneOrMany(Text(64)), "A category, compared by slug."),
+  key_id: optional(OneOrMany(Text(128)), "An agent key's id."),
+  model: optional(OneOrMany(Text(200)), "A model, for calls through the LLM proxy."),
+  source: optional(OneOrMany(Keyword(GATE_SOURCES)), "Where the spend comes from."),
+  amount_over: optional(Dollars, "Matches amounts above this."),
+  amount_up_to: optional(Dollars, "Matches amounts up to and including this."),
+}
+
+const Conditions = Schema.Struct(conditions)
+export type Conditions = typeof Conditions.Type
+
+export const Rule = Schema.Struct({
+  name: required(Text(120), "Quoted in the reasons of every verdict that the rule decides."),
+  effect: required(Keyword(VERDICTS), "What happens to a spend that meets every condition."),
+  ...conditions,
+  skip_allowance: optional(Flag, "On an approve rule: matching spends do not draw on the unattended allowance."),
+}).pipe(
+  Schema.filter(
+    (rule) =>
+      !rule.skip_allowance ||
+      rule.effect === "approve" || {
+        path: ["skip_allowance"],
+        message: "only applies to a rule whose effect is approve",
+      },
+  ),
+)
+export type Rule = typeof Rule.Type
+
+export const Expectation = Schema.Struct({
+  name: required(Text(120), "Printed when the expectation fails."),
+  ...conditions,
+  never: optional(Keyword(VERDICTS), "No matching spend may get this verdict."),
+  always: optional(Keyword(VERDICTS), "Every matching spend must get this verdict."),
+}).pipe(
+  Schema.filter(
+    ({ never, always }) => (never === undefined) !== (always === undefined) || "needs exactly one of never and always",
+  ),
+)
+export type Expectation = typeof Expectation.Type
+
+const Rate = Decimal(1_000_000, "must be US dollars from 0 to 1000000")
+
+export const ModelPrice = Schema.Struct({
+  input: required(Rate, "Dollars per million input tokens."),
+  output: required(Rate, "Dollars per million output tokens."),
+  cache_read: optional(Rate, "Dollars per million tokens read from the cache."),
+  cache_write: optional(Rate, "Dollars per million tokens written to the 5-minute cache."),
+  cache_write_1h: optional(Rate, "Dollars per million tokens written to the 1-hour cache."),
+  search: optional(Rate, "Dollars per web search."),
+})
+export type ModelPrice = typeof ModelPrice.Type
+
+export const MAX_RULES = 1000
+
+const MODEL_CALLS: Rule = { name: "model calls", effect: "approve", source: "llm", skip_allowance: true }
+
+const withDefault = <A, I>(schema: Schema.Schema<A, I>, value: A, description: string) =>
+  Schema.optionalWith(schema, { default: () => value }).annotations({ description })
+
+export const Policy = Schema.Struct({
+  $schema: optional(Text(2048), "For editors; otherwise ignored."),
+  version: withDefault(Schema.Literal(1), 1, "The format's version."),
+  unattended_daily_limit: withDefault(
+    Schema.NullOr(Dollars),
+    25,
+    "Dollars that one key may spend in a UTC day with no human. null is no limit.",
+  ),
+  on_low_score: withDefault(
+    Keyword(["block", "ask_human"]),
+    "block",
+    "What happens to a low-scoring spend at a merchant that is not known.",
+  ),
+  known_merchants: withDefault(List(Text(2048), 0, 5000), [], "Merchants to score as known, with their subdomains."),
+  rules: withDefault(List(Rule, 0, MAX_RULES), [MODEL_CALLS], "Their order never matters."),
+  default_max_output_tokens: optional(Whole(1, 10_000_000), "Output tokens held for a model call with no cap (32000)."),
+  prices: optional(
+    Schema.Record({ key: Schema.String, value: ModelPrice }),
+    'Prices by model, ahead of the built-in catalogue. "*" prices any model that has no other price.',
+  ),
+  expectations: optional(List(Expectation, 0, 1000), "What `spendgate policy verify` checks. They change no verdict."),
+})
+export type Policy = typeof Policy.Type
+
+export const DEFAULT_POLICY: Policy = Schema.decodeSync(Policy)({})

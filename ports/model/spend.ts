@@ -1,0 +1,125 @@
+import type { Tags } from "./fields.ts"
+import type { Micros } from "./money.ts"
+import type { MerchantVerdict, SpendDescription } from "./score.ts"
+
+export const GATE_SOURCES = ["api", "llm", "x402"] as const
+export const SPEND_STATUSES = ["held", "settled", "released"] as const
+
+export type GateSource = (typeof GATE_SOURCES)[number]
+export type SpendStatus = (typeof SPEND_STATUSES)[number]
+
+export const REASON_CODES = [
+  "frozen",
+  "rule_block",
+  "merchant_blocked",
+  "dev_wallet",
+  "unauthorized_wallet",
+  "approval_rejected",
+  "over_budget",
+  "human_approved",
+  "approval_pending",
+  "low_score",
+  "rule_ask",
+  "over_soft_budget",
+  "rule_approve",
+  "needs_review",
+  "unattended_limit",
+  "score_ok",
+  "merchant_unchecked",
+] as const
+
+export type ReasonCode = (typeof REASON_CODES)[number]
+
+/** The request's own say in which budgets it falls under. */
+export interface Attribution {
+  readonly merchant: string | null
+  readonly category: string | null
+  readonly agentId: string | null
+  readonly sessionId: string | null
+  readonly customer: string | null
+  readonly tags: Tags
+}
+
+export interface SpendRequest extends SpendDescription, Attribution {
+  readonly amountMicros: Micros
+  readonly dailyRemainingMicros: Micros | null
+  readonly monthlyRemainingMicros: Micros | null
+  readonly source: GateSource
+  /** Only the LLM proxy names a model. */
+  readonly model: string | null
+  readonly idempotencyKey: string | null
+  readonly actionId: string | null
+}
+
+/** What the money bought, as far as anyone said. */
+export interface Usage {
+  readonly provider?: string | undefined
+  readonly model?: string | undefined
+  /** Cached tokens included. */
+  readonly inputTokens?: number | undefined
+  readonly outputTokens?: number | undefined
+  readonly cachedInputTokens?: number | undefined
+  readonly reasoningTokens?: number | undefined
+  readonly durationMs?: number | undefined
+  readonly requestId?: string | undefined
+  readonly traceId?: string | undefined
+  readonly eventType?: "llm" | "tool" | "custom" | undefined
+  readonly toolName?: string | undefined
+  readonly toolServer?: string | undefined
+  /** In microdollars. */
+  readonly costBreakdown?:
+    | {
+        readonly input: number
+        readonly output: number
+        readonly cached: number
+        readonly reasoning?: number | undefined
+      }
+    | undefined
+}
+
+/** Money that was spent with no hold, and told to us afterwards. */
+export interface ReportedCost {
+  readonly amountMicros: Micros
+  readonly usage: Usage & { readonly provider: string; readonly model: string }
+  readonly sessionId: string | null
+  readonly customer: string | null
+  readonly tags: Tags
+  readonly estimated: boolean
+  readonly idempotencyKey: string | null
+}
+
+export interface Spend extends Attribution {
+  readonly id: string
+  /** 0 when first stored, and one more with each change. */
+  readonly revision: number
+  readonly keyId: string
+  readonly source: GateSource | "report"
+  readonly status: SpendStatus
+  /** What counts against budgets now: the hold, the settled amount, or 0 once released. */
+  readonly amountMicros: Micros
+  readonly heldMicros: Micros
+  /** What it has drawn on the unattended allowance; null if it does not draw on it. */
+  readonly allowanceMicros: Micros | null
+  readonly estimated: boolean
+  /** Settled by the sweep, so its agent may still correct it once. */
+  readonly swept: boolean
+  /** Every entity that the spend counts against, as `type:id`. */
+  readonly labels: ReadonlyArray<string>
+  readonly purpose: string | null
+  readonly actionId: string | null
+  readonly approval: {
+    readonly score: number
+    readonly reasonCodes: ReadonlyArray<ReasonCode>
+    readonly merchantVerdict: MerchantVerdict | null
+  } | null
+  readonly usage: Usage
+  readonly createdAtMs: number
+  readonly closedAtMs: number | null
+}
+
+/** A spend that names no model reports under its merchant and its category. */
+export const reportedAs = ({ usage, merchant, category }: Spend) => ({
+  provider: usage.provider ?? merchant ?? "unknown",
+  model: usage.model ?? category ?? "unspecified",
+  eventType: usage.eventType ?? "custom",
+})

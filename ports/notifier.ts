@@ -1,0 +1,70 @@
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import type * as Effect from "effect/Effect"
+import type { StorageUnavailable } from "./model/errors.ts"
+import type { Notice, StoredEntry } from "./model/journal.ts"
+import type { Actor } from "./model/key.ts"
+
+export interface Delivery {
+  /** The same on every attempt, so that a receiver can drop a repeat. */
+  readonly id: string
+  readonly atMs: number
+  readonly actor: Actor
+  readonly notice: Notice
+}
+
+export class DeliveryFailed extends Data.TaggedError("DeliveryFailed")<{
+  /** For the log, so no URL and no secret. */
+  readonly message: string
+  /** This message will never be accepted, and must not hold up the ones behind it. */
+  readonly permanent: boolean
+  readonly retryAfterMs?: number | undefined
+}> {}
+
+export interface Channel {
+  /** Names the channel's place in the journal, so it must not change between restarts. */
+  readonly name: string
+  readonly send: (delivery: Delivery) => Effect.Effect<void, DeliveryFailed>
+}
+
+export class Notifier extends Context.Tag("spendgate/Notifier")<
+  Notifier,
+  { readonly channels: ReadonlyArray<Channel> }
+>() {}
+
+/** Every notice up to entry `sequence` has been dealt with, and the first `sent` of the next entry that has any. */
+export interface OutboxPlace {
+  readonly sequence: number
+  readonly sent: number
+  /** Failures in a row. */
+  readonly failures: number
+}
+
+export interface OutboxLease extends OutboxPlace {
+  /** The next entries that have notices, oldest first. */
+  readonly entries: ReadonlyArray<StoredEntry>
+}
+
+export interface OutboxClaim {
+  readonly channel: string
+  readonly nowMs: number
+  readonly untilMs: number
+  /** A channel not seen before starts with the entries from this time on. */
+  readonly firstFromMs: number
+  readonly limit: number
+}
+
+/** Each channel's place in the journal. The lease keeps two processes from sending the same notice. */
+export class Outbox extends Context.Tag("spendgate/Outbox")<
+  Outbox,
+  {
+    /** Null if nothing waits, or the channel is leased or backing off. */
+    readonly lease: (claim: OutboxClaim) => Effect.Effect<OutboxLease | null, StorageUnavailable>
+    /** Does nothing if the lease has since passed to another. */
+    readonly release: (
+      claim: OutboxClaim,
+      place: OutboxPlace,
+      notBeforeMs: number,
+    ) => Effect.Effect<void, StorageUnavailable>
+  }
+>() {}

@@ -1,0 +1,73 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { Action, ActionStatus } from "./model/action.ts"
+import type { Counter } from "./model/budget.ts"
+import type { StorageUnavailable } from "./model/errors.ts"
+import type { Tags } from "./model/fields.ts"
+import type { StoredEntry } from "./model/journal.ts"
+import type { ApiKey } from "./model/key.ts"
+import type { Page, PageQuery } from "./model/page.ts"
+import type { Spend, SpendStatus } from "./model/spend.ts"
+import type { Totals, TraceTotal } from "./model/totals.ts"
+
+/** Every filter that is given must match. */
+export interface SpendFilter {
+  /** Held at or after `fromMs`, and before `toMs`. */
+  readonly fromMs?: number | undefined
+  readonly toMs?: number | undefined
+  readonly keyId?: string | undefined
+  readonly status?: SpendStatus | undefined
+  readonly sources?: ReadonlyArray<Spend["source"]> | undefined
+  /** One of the spend's labels. */
+  readonly label?: string | undefined
+  /** These two as in `reportedAs`. */
+  readonly provider?: string | undefined
+  readonly model?: string | undefined
+  readonly actionId?: string | undefined
+  readonly sessionId?: string | undefined
+  readonly requestId?: string | undefined
+  readonly traceId?: string | undefined
+  readonly tags?: Tags | undefined
+}
+
+export interface ActionFilter {
+  /** Statuses are matched, and returned, as of this time. */
+  readonly nowMs: number
+  readonly status?: ActionStatus | undefined
+  readonly keyId?: string | undefined
+}
+
+type Read<A> = Effect.Effect<A, StorageUnavailable>
+
+/** Read-only queries over what the ledger has committed. */
+export class Records extends Context.Tag("spendgate/Records")<
+  Records,
+  {
+    /** Any role's, revoked or not. */
+    readonly keyByHash: (secretHash: string) => Read<ApiKey | null>
+    /** Agent and owner keys, revoked ones included, newest first. */
+    readonly keys: Read<ReadonlyArray<ApiKey>>
+    /** For each budget, its `top` counters of the current period with the least remaining, in that order. */
+    readonly fullestCounters: (
+      budgetIds: ReadonlyArray<string>,
+      nowMs: number,
+      top: number,
+    ) => Read<ReadonlyArray<Counter>>
+    readonly actions: (query: ActionFilter & PageQuery) => Read<Page<Action>>
+    readonly spends: (query: SpendFilter & PageQuery) => Read<Page<Spend>>
+    /** The cursor is a sequence number. */
+    readonly journal: (query: PageQuery) => Read<Page<StoredEntry>>
+    /** Oldest first. */
+    readonly journalAfter: (sequence: number, limit: number) => Read<ReadonlyArray<StoredEntry>>
+    /** Settled money from this UTC day on, read from daily totals. */
+    readonly totals: (sinceDay: string) => Read<Totals>
+    /** The costliest traces from this UTC day on. */
+    readonly traces: (query: {
+      readonly sinceDay: string
+      readonly limit: number
+      readonly withEstimated: boolean
+    }) => Read<ReadonlyArray<TraceTotal>>
+    /** Random, made with the store, and never shown. */
+    readonly secret: Read<string>
+  }
+>() {}

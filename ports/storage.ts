@@ -1,0 +1,8 @@
+import type { Ledger } from "./ledger.ts"
+import type { Outbox } from "./notifier.ts"
+import type { Payments } from "./payments.ts"
+import type { Quotas, Waitlist } from "./quotas.ts"
+import type { Records } from "./records.ts"
+
+/** The ports that one store provides together. */
+export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist
