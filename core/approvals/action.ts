@@ -1,0 +1,106 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { Ledger } from "../../ports/ledger.ts"
+import { type Action, asOf } from "../../ports/model/action.ts"
+import type { BudgetLine } from "../../ports/model/budget.ts"
+import { LimitReached, type NotFound, notFound } from "../../ports/model/errors.ts"
+import { newId } from "../../ports/model/id.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import { currentAgent } from "../access/authenticate.ts"
+import { lineAt, linesFor } from "../budgets/lines.ts"
+import { DAY_MS, HOUR_MS } from "../ledger/time.ts"
+import { type Draft, type Moment, observe } from "../ledger/transact.ts"
+
+const MAX_PENDING = 50
+const MAX_LIFETIME_MS = 7 * DAY_MS
+
+/** How long an action waits for a human by default, an approved spend for its agent, and a rejection is remembered. */
+export const APPROVAL_WINDOW_MS = HOUR_MS
+
+export type Opening = Pick<
+  Action,
+  "fingerprint" | "subject" | "agentId" | "type" | "summary" | "payload" | "metadata"
+> & {
+  /** 0 is the longest. */
+  readonly lifetimeSeconds?: number | undefined
+}
+
+/** The labels whose counters an approver should see beside the action. */
+export const labelsAtStake = ({ subject }: Pick<Action, "subject">): ReadonlyArray<string> =>
+  subject.kind === "spend" ? subject.labels : subject.kind === "budget_increase" ? [subject.label] : []
+
+/** The ledger's own figures, which the approver sees in place of anything that the agent claimed. */
+export const linesAtStake = (moment: Moment, { subject }: Pick<Action, "subject">): ReadonlyArray<BudgetLine> => {
+  if (subject.kind !== "budget_increase") return linesFor(moment, labelsAtStake({ subject }))
+  const budget = moment.standing.settings.budgets.find(({ id }) => id === subject.budgetId)
+  return budget === undefined ? [] : [lineAt(moment, budget, subject.label)]
+}
+
+/** Nothing may have been asked, decided or claimed under this fingerprint since the snapshot. */
+export const latestActionGuard = ({ standing }: Moment, keyId: string, fingerprint: string): Draft["latestAction"] => {
+  const seen = standing.latestAction
+  return { keyId, fingerprint, seen: seen && { id: seen.id, revision: seen.revision } }
+}
+
+export const openAction = (
+  moment: Moment,
+  key: ApiKey,
+  { lifetimeSeconds, ...opening }: Opening,
+): Either.Either<
+  { readonly action: Action } & Pick<Draft, "notices" | "latestAction" | "pendingBelow">,
+  LimitReached
+> => {
+  if (moment.standing.pendingCount >= MAX_PENDING) {
+    const message = `This key already has ${MAX_PENDING} requests waiting for a human. Wait until some are decided or expire.`
+    return Either.left(new LimitReached({ code: "too_many_pending", message }))
+  }
+  const lifetimeMs =
+    lifetimeSeconds === undefined ? APPROVAL_WINDOW_MS : Math.ceil(lifetimeSeconds * 1000) || MAX_LIFETIME_MS
+  const action: Action = {
+    id: newId("action", moment.nowMs),
+    revision: 0,
+    keyId: key.id,
+    keyLabel: key.label,
+    status: "pending",
+    createdAtMs: moment.nowMs,
+    expiresAtMs: moment.nowMs + Math.min(lifetimeMs, MAX_LIFETIME_MS),
+    decidedAtMs: null,
+    decidedBy: null,
+    rejectionReason: null,
+    executedAtMs: null,
+    result: null,
+    errorMessage: null,
+    ...opening,
+  }
+  return Either.right({
+    action,
+    notices: [{ type: "action.created", action, lines: linesAtStake(moment, action) }],
+    latestAction: latestActionGuard(moment, key.id, action.fingerprint),
+    pendingBelow: { keyId: key.id, count: MAX_PENDING },
+  })
+}
+
+/** The action as of now. Given a key, another key's action does not exist. */
+export const actionIn = ({ standing, nowMs }: Moment, id: string, keyId?: string): Either.Either<Action, NotFound> => {
+  const action = standing.actions.find((each) => each.id === id && (keyId === undefined || each.keyId === keyId))
+  return action === undefined ? Either.left(notFound("action", id)) : Either.right(asOf(action, nowMs))
+}
+
+export const recentlyRejected = (action: Action, nowMs: number): boolean =>
+  action.status === "rejected" && nowMs < (action.decidedAtMs ?? 0) + APPROVAL_WINDOW_MS
+
+/** The agent's own action, after waiting up to `waitMs` for a human to decide it. */
+export const getAction = Effect.fnUntraced(function* (agent: ApiKey, id: string, waitMs = 0) {
+  const read = Effect.flatMap(observe({ keyId: agent.id, actionId: id }), (moment) =>
+    Either.all({
+      key: currentAgent(moment.standing),
+      action: actionIn(moment, id, agent.id),
+      nowMs: Either.right(moment.nowMs),
+    }),
+  )
+  const { action, nowMs } = yield* read
+  if (action.status !== "pending" || waitMs <= 0) return action
+  const ledger = yield* Ledger
+  yield* ledger.decided(id, Math.min(waitMs, action.expiresAtMs - nowMs))
+  return (yield* read).action
+})

@@ -1,0 +1,161 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Action, asOf } from "../../ports/model/action.ts"
+import type { BudgetLine } from "../../ports/model/budget.ts"
+import { InvalidInput } from "../../ports/model/errors.ts"
+import { optional, parser, required, Text, Whole } from "../../ports/model/fields.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
+import type { IncreaseRequest, Proposal } from "../../ports/proposals.ts"
+import { currentAgent } from "../access/authenticate.ts"
+import { digestOf } from "../ledger/digest.ts"
+import { earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
+import { actionIn, labelsAtStake, type Opening, openAction, recentlyRejected } from "./action.ts"
+import { findIncreaseTarget } from "./increase-target.ts"
+
+export interface Proposed {
+  readonly action: Action
+  /** True when an idempotency key named an earlier action. */
+  readonly replayed: boolean
+}
+
+interface Submission {
+  readonly opening: Opening
+  /** What the agent sent, which is what an idempotency key stands for. */
+  readonly sent: Proposal | IncreaseRequest | null
+  readonly joins?: (latest: Action, nowMs: number) => boolean
+}
+
+/** Opens an action, unless the same one is already pending: a retried call must not ask the human twice. */
+const submit = Effect.fnUntraced(function* (agent: ApiKey, { opening, sent, joins }: Submission) {
+  const receipt = sent?.idempotencyKey
+    ? { keyId: agent.id, name: `action:${sent.idempotencyKey}`, fingerprint: yield* digestOf(sent) }
+    : null
+  const query = {
+    keyId: agent.id,
+    fingerprint: opening.fingerprint,
+    labels: labelsAtStake(opening),
+    receiptNames: receipt ? [receipt.name] : [],
+  }
+  const plan = Effect.fnUntraced(function* (moment: Moment) {
+    const key = yield* currentAgent(moment.standing)
+    const earlier = yield* earlierWrite(moment.standing.receipts, receipt)
+    if (earlier !== null)
+      return { result: { action: yield* actionIn(moment, earlier), replayed: true } } satisfies Plan<Proposed>
+    const latest = moment.standing.latestAction && asOf(moment.standing.latestAction, moment.nowMs)
+    if (latest !== null && (latest.status === "pending" || joins?.(latest, moment.nowMs))) {
+      return { result: { action: latest, replayed: false } } satisfies Plan<Proposed>
+    }
+    const opened = yield* openAction(moment, key, opening)
+    const { action } = opened
+    return {
+      result: { action, replayed: false },
+      draft: {
+        event: { type: "action.created", action },
+        receipts: receipt ? [{ ...receipt, ref: action.id }] : [],
+        ...opened,
+      },
+    } satisfies Plan<Proposed>
+  })
+  const proposed: Proposed = yield* transact<Proposed, Effect.Effect.Error<ReturnType<typeof plan>>, never>(
+    agent,
+    query,
+    plan,
+  )
+  return proposed
+})
+
+const increaseOf = (line: BudgetLine, requestedMicros: Micros, reason: string) => {
+  const { budget, counter, entityId } = line
+  return {
+    type: "budget_increase",
+    summary: reason,
+    subject: {
+      kind: "budget_increase",
+      budgetId: budget.id,
+      label: counter.label,
+      entityType: budget.entityType,
+      entityId,
+      requestedMicros,
+      grantedMicros: null,
+      permanent: false,
+    },
+    payload: {
+      entityType: budget.entityType,
+      entityId,
+      requestedAmountMicrodollars: requestedMicros,
+      currentLimitMicrodollars: line.limitMicros,
+      currentSpendMicrodollars: counter.spentMicros,
+      reason,
+    },
+  } as const
+}
+
+export const proposeIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: IncreaseRequest) {
+  const line = yield* findIncreaseTarget(agent, request)
+  const opening: Opening = {
+    ...increaseOf(line, request.amountMicros, request.reason),
+    fingerprint: yield* digestOf([
+      "increase",
+      line.budget.id,
+      line.counter.label,
+      request.amountMicros,
+      request.reason,
+    ]),
+    agentId: request.agentId ?? null,
+    metadata: request.metadata ?? null,
+    lifetimeSeconds: request.lifetimeSeconds,
+  }
+  return yield* submit(agent, { opening, sent: request })
+})
+
+/**
+ * For model calls, which are never the same request twice: one pending increase for each key and budget, large enough
+ * to be worth a human's time. A rejection stands for an hour, and is returned in place of a new request.
+ */
+export const proposeIncreaseForCalls = (
+  agent: ApiKey,
+  line: BudgetLine,
+  shortfallMicros: Micros,
+  agentId: string | null,
+) => {
+  const amountMicros = Math.min(MAX_AMOUNT_MICROS, Math.max(shortfallMicros, Math.ceil(line.budget.limitMicros / 4)))
+  const opening: Opening = {
+    ...increaseOf(line, amountMicros, "Model calls have reached this budget's limit."),
+    fingerprint: JSON.stringify(["model calls", line.budget.id, line.counter.label]),
+    agentId,
+    metadata: null,
+  }
+  return Effect.map(submit(agent, { opening, sent: null, joins: recentlyRejected }), ({ action }) => action)
+}
+
+/** NullSpend's form of an increase. The figures that the agent states are dropped, in favour of the ledger's. */
+const parseIncreasePayload = parser(
+  Schema.Struct({
+    entityType: optional(Text(50), "The budget's entity type."),
+    entityId: optional(Text(321), "The budget's entity."),
+    budgetId: optional(Text(128), "The budget."),
+    requestedAmountMicrodollars: required(Whole(1, MAX_AMOUNT_MICROS), "How much more."),
+    reason: required(Text(2000), "Why."),
+  }),
+  { unknownFields: "ignore" },
+)
+
+export const propose = Effect.fnUntraced(function* (agent: ApiKey, proposal: Proposal) {
+  const { type, payload, summary, ...ask } = proposal
+  if (type === "budget_increase") {
+    const { requestedAmountMicrodollars, ...increase } = yield* Effect.mapError(
+      parseIncreasePayload(payload),
+      ({ code, message }) => new InvalidInput({ code, message: `payload.${message}` }),
+    )
+    return yield* proposeIncrease(agent, { ...ask, ...increase, amountMicros: requestedAmountMicrodollars })
+  }
+  const words = { type, payload, summary, agentId: ask.agentId ?? null, metadata: ask.metadata ?? null }
+  const opening: Opening = {
+    ...words,
+    subject: { kind: "proposal" },
+    fingerprint: yield* digestOf(words),
+    lifetimeSeconds: ask.lifetimeSeconds,
+  }
+  return yield* submit(agent, { opening, sent: proposal })
+})

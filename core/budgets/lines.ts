@@ -1,0 +1,88 @@
+import type { Settings } from "../../ports/ledger.ts"
+import { type Budget, type BudgetLine, type Counter, NEVER } from "../../ports/model/budget.ts"
+import { type Micros, toMicros } from "../../ports/model/money.ts"
+import type { Policy } from "../../ports/model/policy.ts"
+import { oncePer } from "../ledger/memo.ts"
+import type { Moment } from "../ledger/transact.ts"
+import { entityIdOf, labelOf, namedLabel, typeOf } from "./labels.ts"
+import { periodAt } from "./period.ts"
+
+export const usedMicros = (counter: Counter): Micros => counter.spentMicros + counter.heldMicros
+
+export const lineOf = (budget: Budget, counter: Counter): BudgetLine => {
+  const limitMicros = budget.limitMicros + counter.raisedMicros
+  const remainingMicros = Math.max(0, limitMicros - usedMicros(counter))
+  return { budget, counter, entityId: entityIdOf(counter.label), limitMicros, remainingMicros }
+}
+
+export const emptyCounter = (budget: Budget, label: string, nowMs: number): Counter => {
+  const { startMs, endMs } = periodAt(budget, nowMs)
+  return {
+    budgetId: budget.id,
+    label,
+    startMs,
+    endMs,
+    spentMicros: 0,
+    heldMicros: 0,
+    raisedMicros: 0,
+    alertedPercent: 0,
+  }
+}
+
+/** Budgets by the label that they name, and `*` budgets by their type. Only a label has a colon. */
+const indexOf = oncePer((settings: Settings) => {
+  const index = new Map<string, Array<Budget>>()
+  for (const budget of settings.budgets) {
+    const name = namedLabel(budget) ?? budget.entityType
+    index.set(name, [...(index.get(name) ?? []), budget])
+  }
+  return index
+})
+
+const countersOf = oncePer(
+  (standing: Moment["standing"]) =>
+    new Map(standing.counters.map((counter) => [counter.budgetId + counter.label, counter])),
+)
+
+/** The budget for one entity. The snapshot must have been asked for that label. */
+export const lineAt = ({ standing, nowMs }: Moment, budget: Budget, label: string): BudgetLine => {
+  const stored = countersOf(standing).get(budget.id + label)
+  return lineOf(budget, stored !== undefined && nowMs < stored.endMs ? stored : emptyCounter(budget, label, nowMs))
+}
+
+/** Every budget that a spend with these labels counts against. */
+export const linesFor = (moment: Moment, labels: ReadonlyArray<string>): ReadonlyArray<BudgetLine> => {
+  const index = indexOf(moment.standing.settings)
+  const lines: Array<BudgetLine> = []
+  for (const label of labels) {
+    for (const budget of index.get(label) ?? []) lines.push(lineAt(moment, budget, label))
+    for (const budget of index.get(typeOf(label)) ?? []) lines.push(lineAt(moment, budget, label))
+  }
+  return lines
+}
+
+/** The unattended allowance is counted like a per-key daily budget, and is counted even while it has no limit. */
+export const allowanceBudget = oncePer(
+  ({ unattended_daily_limit: limit }: Policy): Budget => ({
+    id: "allowance",
+    entityType: "api_key",
+    entityId: "*",
+    limitMicros: limit === null ? NEVER : toMicros(limit, "floor"),
+    resetInterval: "daily",
+    timeZone: "UTC",
+    policy: "soft_block",
+    createdAtMs: 0,
+    updatedAtMs: 0,
+  }),
+)
+
+export const allowanceLine = (moment: Moment, keyId: string): BudgetLine =>
+  lineAt(moment, allowanceBudget(moment.standing.settings.policy), labelOf("api_key", keyId))
+
+export const tightest = (lines: ReadonlyArray<BudgetLine>): BudgetLine | undefined =>
+  lines.toSorted((a, b) => a.remainingMicros - b.remainingMicros)[0]
+
+export const describeLine = ({ budget, entityId }: BudgetLine): string => {
+  const entity = entityId === "*" ? budget.entityType : `${budget.entityType} ${entityId}`
+  return `${budget.resetInterval ?? "total"} budget for ${entity}`
+}

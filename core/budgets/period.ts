@@ -1,0 +1,52 @@
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
+import { type Budget, type Interval, NEVER, type Period } from "../../ports/model/budget.ts"
+import { HOUR_MS, MINUTE_MS } from "../ledger/time.ts"
+
+/** The zone's IANA name as the runtime spells it, or undefined if there is no such zone. */
+export const timeZoneNamed = (name: string): string | undefined =>
+  /^[+-]/.test(name) ? undefined : Option.getOrUndefined(DateTime.zoneMakeNamed(name))?.id
+
+const CALENDAR = {
+  daily: ["day", { days: 1 }],
+  weekly: ["week", { weeks: 1 }],
+  monthly: ["month", { months: 1 }],
+  yearly: ["year", { years: 1 }],
+} as const
+
+const offsetAt = (atMs: number, timeZone: string) => DateTime.zonedOffset(DateTime.unsafeMakeZoned(atMs, { timeZone }))
+
+const hourAt = (atMs: number, timeZone: string): Period => {
+  const offset = offsetAt(atMs, timeZone)
+  const startMs = atMs - ((atMs + offset) % HOUR_MS)
+  // Where clocks move by half an hour, the hour that the change falls in begins at the change.
+  const shiftMs = Math.abs(offset - offsetAt(startMs, timeZone)) % HOUR_MS
+  return { startMs: startMs + shiftMs, endMs: startMs + HOUR_MS }
+}
+
+const calendarPeriodAt = (interval: Interval, timeZone: string, atMs: number): Period => {
+  if (interval === "minutely")
+    return { startMs: atMs - (atMs % MINUTE_MS), endMs: atMs - (atMs % MINUTE_MS) + MINUTE_MS }
+  if (interval === "hourly") return hourAt(atMs, timeZone)
+  const [unit, step] = CALENDAR[interval]
+  // The calendar is walked on the wall clock, and only then placed in time: a day may be 23 or 25 hours long.
+  const wallStart = DateTime.startOf(DateTime.unsafeMake(atMs + offsetAt(atMs, timeZone)), unit, { weekStartsOn: 1 })
+  const instant = (wall: DateTime.Utc) =>
+    DateTime.unsafeMakeZoned(wall, { timeZone, adjustForTimeZone: true, disambiguation: "compatible" }).epochMillis
+  return { startMs: instant(wallStart), endMs: instant(DateTime.add(wallStart, step)) }
+}
+
+/** Time zone arithmetic is slow, and nearly every call asks for the period that the last one did. */
+const latest = new Map<string, Period>()
+
+export const periodAt = (budget: Pick<Budget, "resetInterval" | "timeZone" | "createdAtMs">, atMs: number): Period => {
+  const { resetInterval, timeZone } = budget
+  if (resetInterval === null) return { startMs: budget.createdAtMs, endMs: NEVER }
+  const known = latest.get(resetInterval + timeZone)
+  if (known !== undefined && known.startMs <= atMs && atMs < known.endMs) return known
+  const period = calendarPeriodAt(resetInterval, timeZone, atMs)
+  latest.set(resetInterval + timeZone, period)
+  return period
+}
+
+export const resetsAtMs = ({ endMs }: Period): number | null => (endMs === NEVER ? null : endMs)

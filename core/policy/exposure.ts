@@ -1,0 +1,117 @@
+import * as Effect from "effect/Effect"
+import { type BudgetLine, NEVER } from "../../ports/model/budget.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import { Records } from "../../ports/records.ts"
+import { attribute, NO_ATTRIBUTION, typeOf } from "../budgets/labels.ts"
+import { allowanceLine, linesFor } from "../budgets/lines.ts"
+import { periodAt } from "../budgets/period.ts"
+import { HOUR_MS, MINUTE_MS } from "../ledger/time.ts"
+import { type Moment, observe } from "../ledger/transact.ts"
+import { compilePolicy } from "../spends/rules.ts"
+
+export const EXPOSURE_ASSUMES = [
+  "Agents settle what they paid, no more than they held, and release only what they did not pay.",
+  "Holds that are open now are not counted, though they may yet be paid. Money that they give back is.",
+  "A model call can cost more than its hold if it has no output cap, or input that is not in its body.",
+  "Reported costs, approvals that a human has already given, and changes by an owner are not counted.",
+]
+
+interface Bound {
+  /** Null when unbounded. */
+  readonly ceilingMicros: Micros | null
+  readonly unboundedBecause: string | null
+}
+
+export interface Exposure extends Bound {
+  readonly hours: number
+  readonly keys: ReadonlyArray<Bound & { readonly key: ApiKey }>
+}
+
+/** The labels that the key fixes, so that no request can leave their budgets. */
+const unavoidableLabels = (key: ApiKey): ReadonlyArray<string> =>
+  attribute(key, NO_ATTRIBUTION, null).labels.filter(
+    (label) => ["org", "user", "api_key"].includes(typeOf(label)) || /^(tag|customer):./.test(label),
+  )
+
+const resetsBy = ({ budget, counter }: BudgetLine, untilMs: number): number => {
+  if (untilMs < counter.endMs) return 0
+  // Counted rather than walked: a year has half a million minutes.
+  if (budget.resetInterval === "minutely") return Math.floor((untilMs - counter.endMs) / MINUTE_MS) + 1
+  // Clocks that move by half an hour make one short hour, twice a year at most.
+  const shortHours = budget.timeZone === "Australia/Lord_Howe" ? 2 : 0
+  if (budget.resetInterval === "hourly") return Math.floor((untilMs - counter.endMs) / HOUR_MS) + 1 + shortHours
+  let resets = 0
+  for (let atMs = counter.endMs; atMs <= untilMs; atMs = periodAt(budget, atMs).endMs) resets++
+  return resets
+}
+
+/** What is left now, with whatever open holds may give back, and the whole limit again at each reset. */
+const capacityOf = (line: BudgetLine, untilMs: number): Micros =>
+  line.budget.limitMicros === NEVER
+    ? Infinity
+    : Math.max(0, line.limitMicros - line.counter.spentMicros) + resetsBy(line, untilMs) * line.budget.limitMicros
+
+/** The rule, if any, that lets this key spend without drawing on its allowance. */
+const exemptingRule = ({ standing }: Moment, key: ApiKey) =>
+  compilePolicy(standing.settings.policy).rules.find(
+    ({ rule, keyIds, overMicros, upToMicros }) =>
+      rule.skip_allowance && (keyIds?.has(key.id) ?? true) && Math.max(0, overMicros) < upToMicros,
+  )?.rule
+
+/** Keys that share a counter share its capacity. Each grouping gives a true bound, so the least of them does too. */
+const combine = (
+  keys: ReadonlyArray<{ ceiling: Micros; shared: ReadonlyMap<string, Micros> }>,
+  type: string,
+): Micros => {
+  const groups = new Map<string, { capacity: Micros; sum: Micros }>()
+  for (const { ceiling, shared } of keys) {
+    const [name, capacity] = [...shared].filter(([label]) => typeOf(label) === type).sort((a, b) => a[1] - b[1])[0] ?? [
+      "",
+      Infinity,
+    ]
+    groups.set(name, { capacity, sum: (groups.get(name)?.sum ?? 0) + ceiling })
+  }
+  return [...groups.values()].reduce((total, { capacity, sum }) => total + Math.min(capacity, sum), 0)
+}
+
+const finite = (micros: Micros) => (Number.isFinite(micros) ? micros : null)
+
+/** An upper bound on what can be approved and kept in the next `hours`, with no human. */
+export const exposureAt = (moment: Moment, agents: ReadonlyArray<ApiKey>, hours: number): Exposure => {
+  const untilMs = moment.nowMs + hours * HOUR_MS
+  const bounds = agents.map((key) => {
+    const shared = new Map<string, Micros>()
+    for (const line of linesFor(moment, unavoidableLabels(key))) {
+      const { label } = line.counter
+      if (line.budget.policy !== "warn")
+        shared.set(label, Math.min(shared.get(label) ?? Infinity, capacityOf(line, untilMs)))
+    }
+    const exempt = exemptingRule(moment, key)
+    const allowance = exempt ? Infinity : capacityOf(allowanceLine(moment, key.id), untilMs)
+    const ceiling = key.frozen || moment.standing.settings.frozen ? 0 : Math.min(allowance, ...shared.values())
+    const cause = exempt ? `the rule "${exempt.name}" skips the allowance` : "unattended_daily_limit is null"
+    const unboundedBecause =
+      ceiling < Infinity
+        ? null
+        : `Key "${key.label}" (${key.id}) has no blocking budget that it cannot avoid, and ${cause}.`
+    return { key, ceiling, shared, unboundedBecause }
+  })
+  return {
+    hours,
+    ceilingMicros: finite(Math.min(...["org", "user", "tag", "customer"].map((type) => combine(bounds, type)))),
+    unboundedBecause: bounds.find(({ unboundedBecause }) => unboundedBecause !== null)?.unboundedBecause ?? null,
+    keys: bounds.map(({ key, ceiling, unboundedBecause }) => ({
+      key,
+      ceilingMicros: finite(ceiling),
+      unboundedBecause,
+    })),
+  }
+}
+
+export const currentExposure = Effect.fnUntraced(function* (hours: number) {
+  const agents = (yield* (yield* Records).keys).filter(
+    ({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null,
+  )
+  return exposureAt(yield* observe({ labels: [...new Set(agents.flatMap(unavoidableLabels))] }), agents, hours)
+})

@@ -1,0 +1,86 @@
+import * as Effect from "effect/Effect"
+import type { Receipt } from "../../ports/ledger.ts"
+import { newId } from "../../ports/model/id.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { ReportedCost, Spend } from "../../ports/model/spend.ts"
+import { currentAgent } from "../access/authenticate.ts"
+import { book } from "../budgets/booking.ts"
+import { type Attributed, attribute, NO_ATTRIBUTION } from "../budgets/labels.ts"
+import { digestOf } from "../ledger/digest.ts"
+import { earlierWrite, type Plan, transact } from "../ledger/transact.ts"
+import { classifyMerchant } from "../scoring/merchant.ts"
+
+export interface Recorded {
+  readonly spend: Spend
+  /** True when the cost had been reported before, and was not counted again. */
+  readonly duplicate: boolean
+}
+
+const spendOf = (agent: ApiKey, cost: ReportedCost, attributed: Attributed, nowMs: number): Spend => ({
+  id: newId("spend", nowMs),
+  revision: 0,
+  keyId: agent.id,
+  source: "report",
+  status: "settled",
+  amountMicros: cost.amountMicros,
+  heldMicros: 0,
+  allowanceMicros: null,
+  estimated: cost.estimated,
+  swept: false,
+  purpose: null,
+  actionId: null,
+  approval: null,
+  usage: cost.usage,
+  createdAtMs: nowMs,
+  closedAtMs: nowMs,
+  ...attributed,
+})
+
+/**
+ * Records money that is already gone, all of the costs or none, and charges their budgets in the same write. No limit
+ * and no freeze refuses them. Like a proxied call, each counts as an `api_call` at its provider.
+ */
+export const reportCosts = Effect.fnUntraced(function* (agent: ApiKey, costs: ReadonlyArray<ReportedCost>) {
+  const reports = yield* Effect.forEach(
+    costs,
+    Effect.fnUntraced(function* (cost) {
+      const { sessionId, customer, tags, usage, idempotencyKey } = cost
+      const attribution = { ...NO_ATTRIBUTION, category: "api_call", sessionId, customer, tags }
+      const name = `cost:${JSON.stringify([usage.provider, idempotencyKey])}`
+      const receipt = idempotencyKey === null ? null : { keyId: agent.id, name, fingerprint: yield* digestOf(cost) }
+      return { cost, receipt, attributed: attribute(agent, attribution, classifyMerchant(usage.provider)) }
+    }),
+  )
+  const query = {
+    keyId: agent.id,
+    labels: [...new Set(reports.flatMap(({ attributed }) => attributed.labels))],
+    receiptNames: reports.flatMap(({ receipt }) => receipt?.name ?? []),
+  }
+  return yield* transact(
+    agent,
+    query,
+    Effect.fnUntraced(function* (moment) {
+      yield* currentAgent(moment.standing)
+      const spends = new Map(moment.standing.spends.map((spend) => [spend.id, spend]))
+      const receipts: Array<Receipt> = []
+      const added: Array<{ readonly cost: ReportedCost; readonly after: Spend; readonly before: null }> = []
+      const result: Array<Recorded> = []
+      for (const { cost, receipt, attributed } of reports) {
+        const earlier = spends.get((yield* earlierWrite([...moment.standing.receipts, ...receipts], receipt)) ?? "")
+        const spend = earlier ?? spendOf(agent, cost, attributed, moment.nowMs)
+        result.push({ spend, duplicate: earlier !== undefined })
+        if (earlier !== undefined) continue
+        spends.set(spend.id, spend)
+        added.push({ cost, before: null, after: spend })
+        if (receipt !== null) receipts.push({ ...receipt, ref: spend.id })
+      }
+      const event = {
+        type: "costs.reported",
+        costs: added.map(({ cost, after }) => ({ ...cost, spendId: after.id })),
+      } as const
+      const draft = added.length === 0 ? undefined : { event, receipts, ...(yield* book(moment, added)) }
+      const plan: Plan<ReadonlyArray<Recorded>> = { result, draft }
+      return plan
+    }),
+  )
+})

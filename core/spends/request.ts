@@ -1,0 +1,114 @@
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import type { InvalidInput } from "../../ports/model/errors.ts"
+import { invalid } from "../../ports/model/errors.ts"
+import { Amount, Keyword, optional, parser, required, Seconds, Tags, Text, Tokens } from "../../ports/model/fields.ts"
+import { MAX_LIMIT_MICROS, toMicros, toUsd } from "../../ports/model/money.ts"
+import type { SpendRequest } from "../../ports/model/spend.ts"
+import { descriptionFields, descriptionOf, errorCodeOf, resolveAliases } from "../scoring/request.ts"
+
+export const IdempotencyKey = Text(255)
+
+export const SpendBody = Schema.Struct({
+  amount: required(Amount, "The most that you will pay, in US dollars."),
+  ...descriptionFields,
+  source: optional(Keyword(["api", "x402"]), "How the money will move (api)."),
+  tags: optional(Tags, "Tags for budgets and reports. The key's own tags win."),
+  session_id: optional(Text(256), "The session, for session budgets."),
+  customer: optional(Text(256), "The customer that the spend is for, for customer budgets."),
+  idempotency_key: optional(
+    IdempotencyKey,
+    "Unique to this payment. A retry with the same key gets the first hold, not a second.",
+  ),
+  action_id: optional(Text(128), "The approval that you mean to use. Fails if it cannot serve."),
+  wait_seconds: optional(Seconds(86_400), "How long to wait for a human, if one must be asked."),
+})
+
+export const SettleBody = Schema.Struct({
+  amount: optional(Amount, "What was really paid, in US dollars. Default: the amount held."),
+  provider: optional(Text(100), "The model's provider, for reports."),
+  model: optional(Text(200), "The model, for reports."),
+  input_tokens: optional(Tokens, "Input tokens used."),
+  output_tokens: optional(Tokens, "Output tokens used."),
+})
+
+export const CorrectionBody = Schema.Struct({
+  amount: required(Amount, "What was really paid, in US dollars."),
+  reason: required(Text(2000), "Why, for the journal."),
+})
+
+/** A request with nothing but an amount, for callers that build theirs in code. */
+export const bareSpend = (amountMicros: number): SpendRequest => ({
+  ...descriptionOf({}),
+  amountMicros,
+  dailyRemainingMicros: null,
+  monthlyRemainingMicros: null,
+  source: "api",
+  model: null,
+  tags: {},
+  sessionId: null,
+  customer: null,
+  idempotencyKey: null,
+  actionId: null,
+})
+
+const remainingMicros = (usd: number | undefined) =>
+  usd === undefined ? null : toMicros(Math.min(usd, toUsd(MAX_LIMIT_MICROS)), "floor")
+
+const parseBody = parser(SpendBody, { code: errorCodeOf })
+
+export interface ParsedSpend {
+  readonly request: SpendRequest
+  readonly waitSeconds: number | undefined
+}
+
+export const parseSpendRequest = (input: unknown, headerKey?: string): Either.Either<ParsedSpend, InvalidInput> =>
+  Either.flatMap(parseBody(resolveAliases(input)), (body) => {
+    if (headerKey !== undefined && body.idempotency_key !== undefined && headerKey !== body.idempotency_key) {
+      return Either.left(invalid("idempotency_key", "differs from the Idempotency-Key header; send one of them"))
+    }
+    const request: SpendRequest = Object.assign(descriptionOf(body), {
+      amountMicros: body.amount,
+      dailyRemainingMicros: remainingMicros(body.daily_budget_remaining),
+      monthlyRemainingMicros: remainingMicros(body.monthly_budget_remaining),
+      source: body.source ?? "api",
+      model: null,
+      tags: body.tags ?? {},
+      sessionId: body.session_id ?? null,
+      customer: body.customer ?? null,
+      idempotencyKey: body.idempotency_key ?? headerKey ?? null,
+      actionId: body.action_id ?? null,
+    })
+    return Either.right({ request, waitSeconds: body.wait_seconds })
+  })
+
+/** What makes two requests the same spend to an approver. A retried prompt never repeats, so a model call is its model. */
+export const spendFingerprint = (request: SpendRequest): string =>
+  JSON.stringify(
+    request.source === "llm"
+      ? [request.source, request.merchant, request.model]
+      : [
+          request.source,
+          request.amountMicros,
+          request.currency,
+          request.category,
+          request.merchant,
+          request.agentId,
+          request.sessionId,
+          request.customer,
+          Object.entries(request.tags).sort(([a], [b]) => (a < b ? -1 : 1)),
+          request.fromWallet,
+          request.allowedWallets?.toSorted(),
+        ],
+  )
+
+/** What makes two requests the same under one idempotency key: everything but how the caller waits. */
+export const requestFingerprint = (request: SpendRequest): string =>
+  spendFingerprint(request) +
+  JSON.stringify([
+    request.amountMicros,
+    request.purpose,
+    request.hints,
+    request.dailyRemainingMicros,
+    request.monthlyRemainingMicros,
+  ])
