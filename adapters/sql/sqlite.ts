@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from "node:timers/promises"
+import Database from "libsql"
+import type { Driver, Row, Sql } from "./driver.ts"
+import { migrate } from "./migrate.ts"
+
+/** How long one write waits for another process's lock. */
+const LOCK_WAIT_MS = 2000
+const OPEN_WAIT_MS = 10_000
+
+const isBusy = (error: unknown) => /database (table )?is locked/.test(String(error))
+
+/** SQLite's own busy handler would stall the event loop, and with it every request that needs no lock. */
+const whenUnlocked = async <A>(work: () => A, withinMs: number): Promise<A> => {
+  for (const deadline = performance.now() + withinMs; ; await sleep(1 + Math.random() * 4)) {
+    try {
+      return work()
+    } catch (error) {
+      if (!isBusy(error) || performance.now() > deadline) throw error
+    }
+  }
+}
+
+interface Queued {
+  readonly statements: ReadonlyArray<Sql>
+  readonly resolve: (rows: ReadonlyArray<Row | undefined>) => void
+  readonly reject: (error: unknown) => void
+}
+
+export interface SqliteDriver extends Driver {
+  readonly close: () => Promise<void>
+}
+
+const driverOn = (database: Database.Database): SqliteDriver => {
+  const prepared = new Map<string, { readonly statement: Database.Statement; readonly reader: boolean }>()
+  const run = <A>(
+    { text, params }: Sql,
+    use: (statement: Database.Statement, params: unknown, reader: boolean) => A,
+  ): A => {
+    let entry = prepared.get(text)
+    if (entry === undefined) {
+      const statement = database.prepare(text)
+      entry = { statement, reader: statement.reader }
+      prepared.set(text, entry)
+    }
+    return use(entry.statement, params, entry.reader)
+  }
+  const step = (query: Sql) =>
+    run(query, (statement, params, reader) => {
+      if (reader) return statement.get(params) as Row | undefined
+      statement.run(params)
+      return undefined
+    })
+
+  const inTransaction = <A>(begin: string, work: () => A): A => {
+    database.exec(begin)
+    try {
+      const result = work()
+      database.exec("COMMIT")
+      return result
+    } finally {
+      if (database.inTransaction) database.exec("ROLLBACK")
+    }
+  }
+
+  /** A batch that breaks a constraint is undone alone. Any other error may have hurt the transaction, so it fails all. */
+  const runBatch = ({ statements, resolve, reject }: Queued): (() => void) => {
+    database.exec("SAVEPOINT batch")
+    try {
+      const rows = statements.map(step)
+      database.exec("RELEASE batch")
+      return () => resolve(rows)
+    } catch (error) {
+      if (!String(error).includes("constraint failed")) throw error
+      database.exec("ROLLBACK TO batch; RELEASE batch")
+      return () => reject(error)
+    }
+  }
+
+  // Batches that arrive together share one transaction, and so one sync to disk. None is answered before that sync.
+  let queue: Array<Queued> = []
+  let flushing: Promise<void> | undefined
+  const flush = async () => {
+    await new Promise(setImmediate)
+    try {
+      const answers = await whenUnlocked(
+        () => inTransaction("BEGIN IMMEDIATE", () => queue.map(runBatch)),
+        LOCK_WAIT_MS,
+      )
+      for (const answer of answers) answer()
+      queue = queue.slice(answers.length)
+    } catch (error) {
+      for (const { reject } of queue.splice(0)) reject(error)
+    }
+    flushing = queue.length > 0 ? flush() : undefined
+  }
+
+  return {
+    metered: false,
+    readOne: (query) => whenUnlocked(() => step(query), LOCK_WAIT_MS),
+    read: (queries) =>
+      whenUnlocked(
+        () =>
+          inTransaction("BEGIN", () =>
+            queries.map((query) => run(query, (statement, params) => statement.all(params) as Array<Row>)),
+          ),
+        LOCK_WAIT_MS,
+      ),
+    write: (statements) =>
+      new Promise((resolve, reject) => {
+        queue.push({ statements, resolve, reject })
+        flushing ??= flush()
+      }),
+    close: async () => {
+      while (flushing !== undefined) await flushing
+      prepared.clear()
+      database.close()
+    },
+  }
+}
+
+/** Opens the file, making or migrating it as needed. Safe when several processes do so at once. */
+export const openSqlite = async (path: string): Promise<SqliteDriver> => {
+  const database = new Database(path)
+  try {
+    await whenUnlocked(() => {
+      database.exec("PRAGMA busy_timeout = 0; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+      migrate(database)
+    }, OPEN_WAIT_MS)
+  } catch (error) {
+    database.close()
+    throw error
+  }
+  return driverOn(database)
+}
