@@ -1,0 +1,99 @@
+import * as Schema from "effect/Schema"
+import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
+import { ACTION_STATUSES, type Action } from "../../ports/model/action.ts"
+import type { BudgetLine } from "../../ports/model/budget.ts"
+import { toUsd } from "../../ports/model/money.ts"
+import { LineReply, presentLine } from "./budget.ts"
+import { AnyObject, Maybe, Strings, Time, Usd } from "./common.ts"
+import { Penalties } from "./score.ts"
+import { presentRequest, ReasonCodes, RequestReply } from "./spend.ts"
+
+export const ActionReply = Schema.Struct({
+  id: Schema.String,
+  kind: Schema.Literal("spend", "budget_increase", "proposal"),
+  status: Schema.Literal(...ACTION_STATUSES),
+  key_id: Schema.String,
+  key_label: Maybe(Schema.String),
+  amount: Maybe(Usd).annotations({ description: "The spend, or the increase asked for." }),
+  spend: Maybe(
+    Schema.Struct({
+      merchant: Maybe(Schema.String).annotations({ description: "As rules and budgets compare it." }),
+      score: Schema.Number,
+      penalties: Penalties,
+      reasons: Strings,
+      reason_codes: ReasonCodes,
+      request: RequestReply,
+    }),
+  ),
+  increase: Maybe(
+    Schema.Struct({
+      budget_id: Schema.String,
+      entity_type: Schema.String,
+      entity_id: Schema.String,
+      granted: Maybe(Usd),
+      permanent: Schema.Boolean,
+    }),
+  ),
+  budgets: Schema.Array(LineReply).annotations({
+    description: "While pending: the budgets at stake, as the ledger has them now.",
+  }),
+  agent_words: Schema.Struct({
+    agent_id: Maybe(Schema.String),
+    type: Schema.String,
+    summary: Maybe(Schema.String),
+    payload: AnyObject,
+    metadata: Maybe(AnyObject),
+    result: Maybe(AnyObject),
+    error_message: Maybe(Schema.String),
+  }).annotations({ description: "Written by the agent, and checked by no one." }),
+  created_at: Time,
+  expires_at: Time,
+  decided_at: Maybe(Time),
+  decided_by: Maybe(Schema.String),
+  rejection_reason: Maybe(Schema.String),
+}).annotations({ identifier: "Action" })
+
+export const presentAction = (action: Action, lines: ReadonlyArray<BudgetLine> = []): typeof ActionReply.Type => {
+  const { subject } = action
+  const spend = subject.kind === "spend" ? subject : null
+  const increase = subject.kind === "budget_increase" ? subject : null
+  const amountMicros = spend?.request.amountMicros ?? increase?.requestedMicros
+  return {
+    id: action.id,
+    kind: subject.kind,
+    status: action.status,
+    key_id: action.keyId,
+    key_label: action.keyLabel,
+    amount: amountMicros === undefined ? null : toUsd(amountMicros),
+    spend: spend && {
+      merchant: spend.merchant,
+      score: spend.score,
+      penalties: spend.penalties,
+      reasons: spend.reasons,
+      reason_codes: spend.reasonCodes,
+      request: presentRequest(spend.request),
+    },
+    increase: increase && {
+      budget_id: increase.budgetId,
+      entity_type: increase.entityType,
+      entity_id: increase.entityId,
+      granted: increase.grantedMicros === null ? null : toUsd(increase.grantedMicros),
+      permanent: increase.permanent,
+    },
+    budgets: lines.map(presentLine),
+    agent_words: {
+      agent_id: action.agentId,
+      type: action.type,
+      summary: action.summary,
+      payload: action.payload,
+      metadata: action.metadata,
+      result: action.result,
+      error_message: action.errorMessage,
+    },
+    created_at: isoTime(action.createdAtMs),
+    expires_at: isoTime(action.expiresAtMs),
+    decided_at: isoTimeOrNull(action.decidedAtMs),
+    decided_by: action.decidedBy,
+    rejection_reason: action.rejectionReason,
+  }
+}

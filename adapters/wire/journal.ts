@@ -1,0 +1,127 @@
+import * as Schema from "effect/Schema"
+import { isoTime } from "../../core/ledger/time.ts"
+import { merchantOf } from "../../core/scoring/score.ts"
+import type { JournalEvent, StoredEntry } from "../../ports/model/journal.ts"
+import { formatMicros, toUsd } from "../../ports/model/money.ts"
+import { presentAction } from "./action.ts"
+import { presentBudgetFields } from "./budget.ts"
+import { AnyObject, Maybe, Time } from "./common.ts"
+import { presentKey } from "./key.ts"
+import { Verdict } from "./score.ts"
+import { presentRequest, ReasonCodes, RequestReply } from "./spend.ts"
+
+const Decided = Schema.Struct({
+  verdict: Verdict,
+  score: Schema.Number,
+  reason_codes: ReasonCodes,
+  merchant: Maybe(Schema.String).annotations({ description: "As rules and budgets compare it." }),
+  merchant_verdict: Maybe(Schema.String),
+  spend_id: Maybe(Schema.String),
+  action_id: Maybe(Schema.String),
+  request: RequestReply,
+})
+
+export const EntryReply = Schema.Struct({
+  id: Schema.String,
+  sequence: Schema.Number,
+  at: Time,
+  actor: Schema.Struct({ id: Schema.String, label: Maybe(Schema.String) }),
+  type: Schema.String,
+  summary: Schema.String.annotations({ description: "One line for people. It may quote an agent." }),
+  settings_version: Schema.Number,
+  decision: Maybe(Decided).annotations({ description: "For spend.decided." }),
+  detail: Maybe(AnyObject).annotations({ description: "For every other type." }),
+}).annotations({ identifier: "JournalEntry" })
+
+const DECIDED = { approve: "Approved", ask_human: "Asked a human about", block: "Blocked" }
+
+const verbOf = (type: string) => type.replace(/^.*\.(.)/, (_, first: string) => first.toUpperCase())
+
+const describe = (event: JournalEvent): readonly [summary: string, detail: (typeof EntryReply.Type)["detail"]] => {
+  switch (event.type) {
+    case "spend.decided": {
+      const at = merchantOf(event.request)?.id ?? "no named merchant"
+      return [
+        `${DECIDED[event.verdict]} ${formatMicros(event.request.amountMicros)} at ${at} (${event.reasonCodes.join(", ")})`,
+        null,
+      ]
+    }
+    case "spend.settled":
+    case "spend.released":
+    case "spend.corrected": {
+      const amounts = { previous_amount: toUsd(event.previousMicros), amount: toUsd(event.amountMicros) }
+      const detail = { spend_id: event.spendId, ...amounts, ...("reason" in event && { reason: event.reason }) }
+      return [
+        `${verbOf(event.type)} a spend: ${formatMicros(event.previousMicros)} → ${formatMicros(event.amountMicros)}`,
+        detail,
+      ]
+    }
+    case "spends.swept":
+      return [`Counted ${event.spendIds.length} day-old hold(s) as spent`, { spend_ids: event.spendIds }]
+    case "costs.reported": {
+      const totalMicros = event.costs.reduce((sum, { amountMicros }) => sum + amountMicros, 0)
+      const detail = { amount: toUsd(totalMicros), spend_ids: event.costs.map(({ spendId }) => spendId) }
+      return [`Reported ${event.costs.length} cost(s), ${formatMicros(totalMicros)} in all`, detail]
+    }
+    case "action.created":
+    case "action.decided": {
+      const { action } = event
+      const verb = action.status === "pending" ? "Asked for" : verbOf(`.${action.status}`)
+      return [`${verb} a ${action.subject.kind.replace("_", " ")}`, presentAction(action)]
+    }
+    case "action.progressed":
+      return [`Marked an action ${event.status}`, { action_id: event.actionId, status: event.status }]
+    case "key.created":
+    case "key.updated":
+    case "key.revoked":
+      return [`${verbOf(event.type)} the ${event.key.role} key "${event.key.label}"`, presentKey(event.key)]
+    case "budget.created":
+    case "budget.updated":
+    case "budget.deleted": {
+      const { entityType, entityId, limitMicros, resetInterval } = event.budget
+      const what = `${resetInterval ?? "total"} budget of ${formatMicros(limitMicros)} for ${entityType} ${entityId}`
+      return [`${verbOf(event.type)} a ${what}`, presentBudgetFields(event.budget)]
+    }
+    case "policy.replaced":
+      return ["Changed the policy", event.policy]
+    case "freeze.set":
+      return [event.frozen ? "Froze all spending" : "Unfroze spending", { frozen: event.frozen }]
+    case "model.unpriced":
+      return [`Refused calls to ${event.model}, which has no price`, { provider: event.provider, model: event.model }]
+  }
+}
+
+export const presentEntry = ({
+  id,
+  sequence,
+  atMs,
+  actor,
+  settingsVersion,
+  event,
+}: StoredEntry): typeof EntryReply.Type => {
+  const [summary, detail] = describe(event)
+  const decision =
+    event.type === "spend.decided"
+      ? {
+          verdict: event.verdict,
+          score: event.score,
+          reason_codes: event.reasonCodes,
+          merchant: merchantOf(event.request)?.id ?? null,
+          merchant_verdict: event.lookup.verdict,
+          spend_id: event.spendId,
+          action_id: event.actionId,
+          request: presentRequest(event.request),
+        }
+      : null
+  return {
+    id,
+    sequence,
+    at: isoTime(atMs),
+    actor,
+    type: event.type,
+    summary,
+    settings_version: settingsVersion,
+    decision,
+    detail,
+  }
+}

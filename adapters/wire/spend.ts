@@ -1,0 +1,121 @@
+import * as Schema from "effect/Schema"
+import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
+import type { Decision } from "../../core/spends/decide.ts"
+import { toUsd } from "../../ports/model/money.ts"
+import { GATE_SOURCES, REASON_CODES, SPEND_STATUSES, type Spend, type SpendRequest } from "../../ports/model/spend.ts"
+import { LineReply, presentLine } from "./budget.ts"
+import { Maybe, Strings, TagMap, Time, Usd } from "./common.ts"
+import { Verdict } from "./score.ts"
+
+export const ReasonCodes = Schema.Array(Schema.Literal(...REASON_CODES))
+
+export const DecisionReply = Schema.Struct({
+  verdict: Verdict,
+  score: Schema.Number,
+  reasons: Strings,
+  reason_codes: ReasonCodes,
+  recommended_action: Schema.String,
+  checked_at: Time,
+  spend_id: Maybe(Schema.String),
+  action_id: Maybe(Schema.String),
+  replayed: Schema.Boolean,
+  budgets: Schema.Array(LineReply),
+  max_amount: Usd.annotations({
+    description: "Every positive amount up to this would be approved next, approvals aside.",
+  }),
+  retry_at: Maybe(Time).annotations({ description: "When the refusing period ends." }),
+}).annotations({ identifier: "Decision" })
+
+export const presentDecision = (decision: Decision): typeof DecisionReply.Type => ({
+  verdict: decision.verdict,
+  score: decision.score,
+  reasons: decision.reasons,
+  reason_codes: decision.reasonCodes,
+  recommended_action: decision.recommendedAction,
+  checked_at: isoTime(decision.checkedAtMs),
+  spend_id: decision.spendId,
+  action_id: decision.actionId,
+  replayed: decision.replayed,
+  budgets: decision.lines.map(presentLine),
+  max_amount: toUsd(decision.maxAmountMicros),
+  retry_at: isoTimeOrNull(decision.retryAtMs),
+})
+
+const Described = Schema.Struct({
+  merchant: Maybe(Schema.String),
+  category: Maybe(Schema.String),
+  purpose: Maybe(Schema.String),
+  agent_id: Maybe(Schema.String),
+  session_id: Maybe(Schema.String),
+  customer: Maybe(Schema.String),
+  tags: TagMap,
+})
+
+const presentDescription = (spend: Spend | SpendRequest): typeof Described.Type => ({
+  merchant: spend.merchant,
+  category: spend.category,
+  purpose: spend.purpose,
+  agent_id: spend.agentId,
+  session_id: spend.sessionId,
+  customer: spend.customer,
+  tags: spend.tags,
+})
+
+export const SpendReply = Schema.Struct({
+  id: Schema.String,
+  status: Schema.Literal(...SPEND_STATUSES),
+  amount: Usd.annotations({
+    description: "What counts against budgets now: the hold, the settled amount, or 0 once released.",
+  }),
+  held_amount: Usd,
+  estimated: Schema.Boolean,
+  key_id: Schema.String,
+  source: Schema.Literal(...GATE_SOURCES, "report"),
+  ...Described.fields,
+  provider: Maybe(Schema.String),
+  model: Maybe(Schema.String),
+  input_tokens: Maybe(Schema.Number),
+  output_tokens: Maybe(Schema.Number),
+  action_id: Maybe(Schema.String),
+  created_at: Time,
+  closed_at: Maybe(Time),
+}).annotations({ identifier: "Spend" })
+
+export const presentSpend = (spend: Spend): typeof SpendReply.Type => ({
+  id: spend.id,
+  status: spend.status,
+  amount: toUsd(spend.amountMicros),
+  held_amount: toUsd(spend.heldMicros),
+  estimated: spend.estimated,
+  key_id: spend.keyId,
+  source: spend.source,
+  ...presentDescription(spend),
+  provider: spend.usage.provider ?? null,
+  model: spend.usage.model ?? null,
+  input_tokens: spend.usage.inputTokens ?? null,
+  output_tokens: spend.usage.outputTokens ?? null,
+  action_id: spend.actionId,
+  created_at: isoTime(spend.createdAtMs),
+  closed_at: isoTimeOrNull(spend.closedAtMs),
+})
+
+/** A request in the agent's own words. */
+export const RequestReply = Schema.Struct({
+  amount: Usd,
+  currency: Schema.String,
+  source: Schema.Literal(...GATE_SOURCES),
+  model: Maybe(Schema.String),
+  ...Described.fields,
+  risk_hints: Strings,
+  from_wallet: Maybe(Schema.String),
+})
+
+export const presentRequest = (request: SpendRequest): typeof RequestReply.Type => ({
+  amount: toUsd(request.amountMicros),
+  currency: request.currency,
+  source: request.source,
+  model: request.model,
+  ...presentDescription(request),
+  risk_hints: request.hints,
+  from_wallet: request.fromWallet,
+})
