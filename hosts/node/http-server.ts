@@ -1,0 +1,99 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http"
+import { Readable } from "node:stream"
+import { pipeline } from "node:stream/promises"
+import type { ReadableStream as NodeReadableStream } from "node:stream/web"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberId from "effect/FiberId"
+import * as Runtime from "effect/Runtime"
+import { bodyCutOff, type Incoming, json, type Reply, tooLarge } from "../../adapters/http/message.ts"
+import type { Handler } from "../../adapters/http/router.ts"
+import { errorBody } from "../../adapters/wire/common.ts"
+import { isLoopback } from "../service/loopback.ts"
+import type { ServiceRuntime } from "../service/runtime.ts"
+
+const readBody = (request: IncomingMessage, limit: number): ReturnType<Incoming["bytes"]> =>
+  Number(request.headers["content-length"]) > limit
+    ? Effect.fail(tooLarge(limit))
+    : Effect.async((resume) => {
+        let chunks: Array<Buffer> = []
+        let length = 0
+        // Past the limit the rest is read and dropped, since closing at once could destroy the reply on its way out.
+        request.on("data", (chunk: Buffer) => {
+          length += chunk.length
+          if (length <= limit) chunks.push(chunk)
+          else {
+            chunks = []
+            resume(Effect.fail(tooLarge(limit)))
+          }
+        })
+        request.on("end", () => resume(Effect.succeed(Buffer.concat(chunks))))
+        request.on("error", () => resume(Effect.fail(bodyCutOff())))
+      })
+
+const send = (response: ServerResponse, { status, headers, body }: Reply): void => {
+  if (body instanceof ReadableStream) {
+    response.writeHead(status, headers).flushHeaders()
+    // Either side's failure destroys the other, which is all there is to do about it.
+    pipeline(Readable.fromWeb(body as NodeReadableStream), response).catch(() => {})
+  } else if (body === null) response.writeHead(status, headers).end()
+  else response.writeHead(status, { "Content-Length": Buffer.byteLength(body), ...headers }).end(body)
+}
+
+export interface HttpOptions {
+  readonly runtime: ServiceRuntime
+  readonly handler: Handler
+  readonly addressOf: (request: IncomingMessage) => string | null
+  readonly publicUrl: string | null
+  /** Bound to loopback, the server answers to no other name but PUBLIC_URL's, so a page cannot reach it by rebinding DNS. */
+  readonly loopbackOnly: boolean
+}
+
+const WRONG_HOST = json(
+  403,
+  errorBody({ code: "forbidden", message: "This server does not answer to that Host. To add one, set PUBLIC_URL." }),
+)
+
+export const makeHttpServer = ({ runtime, handler, addressOf, publicUrl, loopbackOnly }: HttpOptions): Server => {
+  const publicHost = publicUrl === null ? null : new URL(publicUrl).hostname
+  const originOf = (host: string): string | null => {
+    const name = /^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/.exec(host)?.[1]
+    if (name === undefined) return null
+    if (isLoopback(name)) return `http://${host}`
+    return name === publicHost ? publicUrl : loopbackOnly ? null : `http://${host}`
+  }
+
+  const listener = (request: IncomingMessage, response: ServerResponse) => {
+    const { method = "GET", url = "/", headers } = request
+    const origin = originOf(headers.host?.toLowerCase() ?? "")
+    if (origin === null) return send(response, WRONG_HOST)
+    const mark = url.indexOf("?")
+    const incoming: Incoming = {
+      method,
+      origin,
+      path: mark < 0 ? url : url.slice(0, mark),
+      search: mark < 0 ? "" : url.slice(mark),
+      address: addressOf(request),
+      header: (name) => headers[name]?.toString(),
+      headers: () => Object.entries(headers).map(([name, value]) => [name, String(value)] as const),
+      bytes: (limit) => readBody(request, limit),
+    }
+    const fiber = Runtime.runFork(runtime, handler(incoming))
+    response.on("close", () => response.headersSent || fiber.unsafeInterruptAsFork(FiberId.none))
+    fiber.addObserver((exit) => {
+      try {
+        if (Exit.isSuccess(exit)) send(response, exit.value)
+        else response.destroy()
+      } catch (error) {
+        console.error(`spendgate: error: could not send a reply: ${(error as NodeJS.ErrnoException).code}`)
+        response.destroy()
+      }
+    })
+  }
+
+  // The timeouts bound how long a request may take to arrive, not how long its answer may take.
+  return createServer(
+    { requestTimeout: 30_000, headersTimeout: 15_000, connectionsCheckingInterval: 2000, keepAliveTimeout: 65_000 },
+    listener,
+  )
+}

@@ -1,0 +1,28 @@
+import { SetupError } from "../service/env.ts"
+
+/** Resolves at the first SIGINT or SIGTERM. A second of the same kind ends the process at once. */
+export const signalled = (): Promise<void> =>
+  new Promise((resolve) => {
+    process.once("SIGINT", resolve)
+    process.once("SIGTERM", resolve)
+  })
+
+/** Resolves when an MCP client lets go of this process, by a signal or by closing either pipe. */
+export const clientGone = (): Promise<void> =>
+  Promise.race([
+    signalled(),
+    new Promise<void>((resolve) => {
+      process.stdin.once("end", resolve).once("close", resolve)
+      process.stdout.on("error", () => resolve())
+    }),
+  ])
+
+/** Runs a program to its end. What the operator can fix is one line and exit 1; anything else is our bug, and keeps its stack. */
+export const runToExit = (program: () => Promise<unknown>, prefix = "spendgate:"): Promise<never> =>
+  program().then(
+    () => process.exit(),
+    (error) => {
+      console.error(error instanceof SetupError ? `${prefix} ${error.message}` : error)
+      process.exit(1)
+    },
+  )

@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from "node:timers/promises"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Runtime from "effect/Runtime"
+import * as Schedule from "effect/Schedule"
+import { logOutage } from "../../adapters/http/message.ts"
+import type { Services } from "../../adapters/http/route.ts"
+import { makeMemoryStorage } from "../../adapters/memory/storage.ts"
+import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { deliverNotices } from "../../core/notify/deliver.ts"
+import { sweep } from "../../core/upkeep/sweep.ts"
+import { KeepAlive } from "../../ports/background.ts"
+import type { DeploymentSettings } from "../../ports/deployment.ts"
+import { Ledger } from "../../ports/ledger.ts"
+import { readDeployment } from "../service/deployment.ts"
+import { type Env, SetupError } from "../service/env.ts"
+import { makeRuntime, type ServiceRuntime, withService } from "../service/runtime.ts"
+import { openDataFolder } from "./data-folder.ts"
+
+export interface NodeService {
+  readonly deployment: DeploymentSettings
+  readonly runtime: ServiceRuntime
+  /** Runs a step of starting up or of a command. A failure becomes a `SetupError`. */
+  readonly run: <A>(
+    effect: Effect.Effect<A, { readonly message: string; readonly cause?: unknown }, Services>,
+  ) => Promise<A>
+  /** Sweeps each hour, and keeps sending the notices that are owed, until `close`. */
+  readonly startUpkeep: () => void
+  /** Ends every wait for a human, now and from now on, as if its time were up. */
+  readonly endWaits: () => void
+  /** Lets background work finish, for up to `graceMs`, and closes the database. */
+  readonly close: (graceMs?: number) => Promise<void>
+}
+
+/** The service on a data folder; or, given null, in memory. */
+export const openService = async (env: Env, folder: string | null): Promise<NodeService> => {
+  const deployment = readDeployment(env)
+  const driver = folder === null ? null : await openDataFolder(folder)
+  const storage = driver === null ? makeMemoryStorage() : makeSqlStorage(driver)
+
+  const ledger = Context.get(storage, Ledger)
+  const ending = Effect.unsafeMakeLatch()
+  const interruptible = Ledger.of({
+    ...ledger,
+    decided: (id, withinMs) => Effect.raceFirst(ledger.decided(id, withinMs), ending.await),
+  })
+
+  const background = new Set<Promise<unknown>>()
+  const runtime = withService(
+    makeRuntime(env, deployment, Context.add(storage, Ledger, interruptible)),
+    KeepAlive,
+    (work) => {
+      background.add(work)
+      work.finally(() => background.delete(work))
+    },
+  )
+
+  const upkeep: Array<Fiber.RuntimeFiber<unknown>> = []
+  return {
+    deployment,
+    runtime,
+    run: async (effect) => {
+      const outcome = await Runtime.runPromise(runtime, Effect.either(effect))
+      if (outcome._tag === "Right") return outcome.right
+      const { message, cause } = outcome.left
+      throw new SetupError(cause === undefined ? message : `The database failed: ${String(cause)}`)
+    },
+    startUpkeep: () => {
+      const sweeping = Effect.repeat(
+        Effect.catchAll(sweep(1000), (failure) => logOutage(failure)),
+        Schedule.spaced("1 hour"),
+      )
+      const delivering = Effect.repeat(deliverNotices(100), Schedule.spaced("1 second"))
+      upkeep.push(Runtime.runFork(runtime, Effect.delay(sweeping, "1 second")), Runtime.runFork(runtime, delivering))
+    },
+    endWaits: () => ending.unsafeOpen(),
+    close: async (graceMs = 5000) => {
+      await Effect.runPromise(Fiber.interruptAll(upkeep))
+      const drained = async () => {
+        while (background.size > 0) await Promise.allSettled(background)
+      }
+      await Promise.race([drained(), sleep(graceMs, undefined, { ref: false })])
+      await driver?.close()
+    },
+  }
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env node
+import { runToExit } from "./process.ts"
+
+const [command, flag, folder, ...rest] = process.argv.slice(2)
+
+// MCP clients start this on every launch, so its two usual forms skip loading the command-line parser.
+const isPlainMcp =
+  command === "mcp" &&
+  (flag === undefined || (flag === "--data" && folder !== undefined && !folder.startsWith("-") && rest.length === 0))
+
+await runToExit(async () =>
+  isPlainMcp
+    ? (await import("./stdio.ts")).serveMcp(process.env, folder)
+    : (await import("./cli/main.ts")).runCli(process.argv),
+)

@@ -1,0 +1,93 @@
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Runtime from "effect/Runtime"
+import { NO_DATABASE } from "../../adapters/discovery/routes.ts"
+import { json } from "../../adapters/http/message.ts"
+import { incomingFrom, responseFrom } from "../../adapters/http/web-standard.ts"
+import type { Fetcher } from "../../adapters/paycheck/paycheck.ts"
+import { type D1Binding, d1Driver } from "../../adapters/sql/d1.ts"
+import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { errorBody } from "../../adapters/wire/common.ts"
+import { deliverNotices } from "../../core/notify/deliver.ts"
+import { sweep } from "../../core/upkeep/sweep.ts"
+import { KeepAlive } from "../../ports/background.ts"
+import { readDeployment } from "../service/deployment.ts"
+import { type Env, SetupError } from "../service/env.ts"
+import { isLoopback } from "../service/loopback.ts"
+import { handlerFrom } from "../service/routes.ts"
+import { makeRuntime, withService } from "../service/runtime.ts"
+import { workerAssets } from "./assets.ts"
+
+interface Bindings extends Env {
+  readonly DB?: D1Binding
+  readonly ASSETS?: Fetcher
+  readonly PAYCHECK?: Fetcher
+}
+
+interface Execution {
+  waitUntil(work: Promise<unknown>): void
+}
+
+const missing = (): never => {
+  throw new Error(NO_DATABASE)
+}
+
+const start = (env: Bindings) => {
+  const deployment = readDeployment(env, {
+    paycheckUrl: "https://paycheck.toolweather.workers.dev",
+    maxWaitSeconds: 300,
+  })
+  const storage = makeSqlStorage(d1Driver(env.DB ?? { prepare: missing, batch: missing }))
+  const runtime = makeRuntime(env, deployment, storage, env.PAYCHECK)
+  return { env, deployment, runtime, handler: handlerFrom(env, deployment, workerAssets(env.ASSETS)) }
+}
+
+let started: ReturnType<typeof start> | undefined
+
+/** Built once for each set of bindings: a changed secret can reach an isolate that is already running. */
+const serviceFor = (env: Bindings) => {
+  if (started?.env !== env) started = start(env)
+  return started
+}
+
+/** A page that has rebound its own name to a developer's machine calls the local Worker under that name. */
+const isRebound = (request: Request, origin: string, address: string | null, publicUrl: string | null) =>
+  request.headers.get("origin") === origin &&
+  origin !== publicUrl &&
+  isLoopback(address ?? "") &&
+  !isLoopback(new URL(origin).hostname)
+
+const serve = async (request: Request, env: Bindings, execution: Execution): Promise<Response> => {
+  const { runtime, handler, deployment } = serviceFor(env)
+  // Cloudflare sets this header itself, whatever the client sent.
+  const incoming = incomingFrom(request, request.headers.get("cf-connecting-ip"))
+  if (incoming.path === "/mcp" && isRebound(request, incoming.origin, incoming.address, deployment.publicUrl)) {
+    return responseFrom(
+      json(403, errorBody({ code: "forbidden", message: "A local Worker answers only to its loopback name." })),
+    )
+  }
+  const running = Runtime.runPromiseExit(
+    withService(runtime, KeepAlive, (work) => execution.waitUntil(work)),
+    handler(incoming),
+    { signal: request.signal },
+  )
+  // If the client leaves, the handler is interrupted, and must be let run its finalizers.
+  execution.waitUntil(running)
+  const exit = await running
+  return Exit.isSuccess(exit) ? responseFrom(exit.value) : new Response(null, { status: 499 })
+}
+
+export default {
+  fetch: (request: Request, env: Bindings, execution: Execution): Promise<Response> =>
+    serve(request, env, execution).catch((error) => {
+      if (!(error instanceof SetupError)) throw error
+      return responseFrom(json(503, errorBody({ code: "configuration_error", message: error.message })))
+    }),
+
+  /** Each minute, notices that are still owed; each hour, the sweep. Both fit in one invocation's 50 queries. */
+  scheduled: ({ cron }: { readonly cron: string }, env: Bindings): Promise<unknown> =>
+    Runtime.runPromise(
+      serviceFor(env).runtime,
+      cron === "* * * * *" ? deliverNotices(8) : Effect.zipRight(sweep(10), deliverNotices(2)),
+    ),
+}
