@@ -145,8 +145,10 @@ const putAction = (state: State, action: Action): void => {
 
 const apply = (state: State, change: Change): void => {
   const { entry } = change
-  state.entryIds.add(entry.id)
-  state.journal.push({ sequence: state.journal.length + 1, ...entry })
+  if (state.keepsJournal) {
+    state.entryIds.add(entry.id)
+    state.journal.push({ sequence: state.journal.length + 1, ...entry })
+  }
   state.clockMs = Math.max(state.clockMs, entry.atMs)
   state.totalMicros += change.totalMicros ?? 0
   for (const delta of change.counters ?? []) addToCounter(state, delta)

@@ -42,6 +42,9 @@ export class Table<A extends { readonly id: string }> {
 export const nameOf = (...parts: ReadonlyArray<unknown>): string => JSON.stringify(parts)
 
 export class State {
+  /** A scratch ledger, which no one will audit, can save the memory. */
+  constructor(readonly keepsJournal: boolean) {}
+
   clockMs = 0
   totalMicros = 0
   settings: Settings = { version: 0, frozen: false, policy: DEFAULT_POLICY, budgets: [] }

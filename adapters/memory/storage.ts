@@ -12,8 +12,8 @@ import { memoryPayments, memoryQuotas, memoryWaitlist } from "./public.ts"
 import { memoryRecords } from "./records.ts"
 import { State } from "./state.ts"
 
-export const makeMemoryStorage = (): Context.Context<Storage> => {
-  const state = new State()
+export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<Storage> => {
+  const state = new State(keepJournal)
   return Context.make(Ledger, memoryLedger(state)).pipe(
     Context.add(Records, memoryRecords(state)),
     Context.add(Outbox, memoryOutbox(state)),
@@ -24,4 +24,4 @@ export const makeMemoryStorage = (): Context.Context<Storage> => {
 }
 
 /** Plain maps, empty each time that the layer is built. */
-export const memoryStorage: Layer.Layer<Storage> = Layer.syncContext(makeMemoryStorage)
+export const memoryStorage: Layer.Layer<Storage> = Layer.syncContext(() => makeMemoryStorage())

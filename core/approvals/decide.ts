@@ -46,7 +46,7 @@ const decision = (
   return { result: action, draft: { ...extra, event, notices: [event], action, validUntilMs } }
 }
 
-const raise = (
+export const raise = (
   { nowMs }: Moment,
   line: BudgetLine | undefined,
   amountMicros: Micros,

@@ -7,7 +7,7 @@ import { field, Keyword, Limit, optional, required, TAG_KEY, Text } from "../../
 import { newId } from "../../ports/model/id.ts"
 import type { Actor } from "../../ports/model/key.ts"
 import { Records } from "../../ports/records.ts"
-import { type Moment, observe, type Plan, transact } from "../ledger/transact.ts"
+import { type Draft, type Moment, observe, type Plan, transact } from "../ledger/transact.ts"
 import { canonicalEntityId, labelOf, labelsMatchedBy, namedLabel } from "./labels.ts"
 import { emptyCounter, lineOf } from "./lines.ts"
 import { periodAt, timeZoneNamed } from "./period.ts"
@@ -41,6 +41,25 @@ export const budgetIn = ({ standing }: Moment, id: string): Either.Either<Budget
     () => notFound("budget", id),
   )
 
+export const budgetOf = (input: typeof NewBudget.Type, atMs: number): Budget => ({
+  id: newId("budget", atMs),
+  entityType: input.entity_type,
+  entityId: canonicalEntityId(input.entity_type, input.entity_id ?? "*"),
+  limitMicros: input.limit,
+  resetInterval: input.reset_interval ?? null,
+  timeZone: input.time_zone ?? "UTC",
+  policy: input.policy ?? "strict_block",
+  createdAtMs: atMs,
+  updatedAtMs: atMs,
+})
+
+/** A new budget starts with what its period has already used. */
+export const creationOf = (budget: Budget): Draft => {
+  const period = periodAt(budget, budget.createdAtMs)
+  const edit = { budget, seed: { ...period, match: labelsMatchedBy(budget) } }
+  return { event: { type: "budget.created", budget }, edit, atMs: budget.createdAtMs, validUntilMs: period.endMs }
+}
+
 export const createBudget = (owner: Actor, input: typeof NewBudget.Type) => {
   const { entity_type: entityType, reset_interval: resetInterval = null } = input
   const entityId = canonicalEntityId(entityType, input.entity_id ?? "*")
@@ -65,23 +84,8 @@ export const createBudget = (owner: Actor, input: typeof NewBudget.Type) => {
       }
       // One that never resets counts from its creation, which must therefore be later than every spend so far.
       const atMs = resetInterval === null ? Math.max(nowMs, standing.clockMs + 1) : nowMs
-      const budget: Budget = {
-        id: newId("budget", atMs),
-        entityType,
-        entityId,
-        limitMicros: input.limit,
-        resetInterval,
-        timeZone: input.time_zone ?? "UTC",
-        policy: input.policy ?? "strict_block",
-        createdAtMs: atMs,
-        updatedAtMs: atMs,
-      }
-      const period = periodAt(budget, atMs)
-      const edit = { budget, seed: { ...period, match: labelsMatchedBy(budget) } }
-      const plan: Plan<Budget> = {
-        result: budget,
-        draft: { event: { type: "budget.created", budget }, edit, atMs, validUntilMs: period.endMs },
-      }
+      const budget = budgetOf(input, atMs)
+      const plan: Plan<Budget> = { result: budget, draft: creationOf(budget) }
       return plan
     }),
   )

@@ -26,7 +26,10 @@ const LOOKUP_LIFETIME_MS = 5 * MINUTE_MS
 
 const lookupsBy = oncePer((_: MerchantCheck["Type"]) => new Map<string, { lookup: MerchantLookup; atMs: number }>())
 
-/** Asks about the merchant, unless it was asked lately, or even its best answer would leave every amount blocked. */
+/**
+ * Asks about the merchant, unless it was asked lately, or even its best answer would leave every amount blocked.
+ * The last gives undefined, since a retry on a ledger that has moved may need the answer after all.
+ */
 const lookUp = Effect.fnUntraced(function* (moment: Moment, key: ApiKey, spend: Case) {
   const target = spend.merchant?.target ?? null
   if (target === null) return NO_LOOKUP
@@ -35,7 +38,7 @@ const lookUp = Effect.fnUntraced(function* (moment: Moment, key: ApiKey, spend: 
   if (recent !== undefined && moment.nowMs < recent.atMs + LOOKUP_LIFETIME_MS) return recent.lookup
   const atBest = factsAt(moment, key, spend, "trusted")
   if (rule(atBest, spend.request.amountMicros, "approved").verdict === "block" && maxApproved(atBest) === 0)
-    return NO_LOOKUP
+    return undefined
   const lookup = yield* merchants.check(target)
   if (lookup.verdict !== null) remember(lookupsBy(merchants), target, { lookup, atMs: moment.nowMs })
   return lookup
@@ -45,7 +48,11 @@ const onlyHoldsRefuse = ({ refusedBy }: Decision, amountMicros: number) =>
   refusedBy.length > 0 && refusedBy.every((line) => line.counter.spentMicros + amountMicros <= line.limitMicros)
 
 /** One read and one write. While `patient`, a refusal that only other holds cause is returned unwritten. */
-const judgeOnce = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, patient: boolean) {
+export const judgeOnce = Effect.fnUntraced(function* (
+  agent: ApiKey,
+  request: SpendRequest,
+  options: { readonly patient?: boolean; readonly lookup?: MerchantLookup } = {},
+) {
   const { microThresholdUsd } = yield* Deployment
   const merchant = merchantOf(request)
   const receipt =
@@ -68,7 +75,7 @@ const judgeOnce = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequ
     actionId: request.actionId ?? undefined,
     receiptNames: receipt ? [receipt.name] : undefined,
   }
-  let lookup = NO_LOOKUP
+  let { lookup } = options
   const plan = Effect.fnUntraced(function* (moment: Moment) {
     const { standing } = moment
     const key = yield* currentAgent(standing)
@@ -80,9 +87,11 @@ const judgeOnce = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequ
     }
     if (held !== undefined && !standing.settings.frozen && !key.frozen)
       return { result: replay(moment, key, spend, held) } as Plan<Decision>
-    if (lookup === NO_LOOKUP) lookup = yield* lookUp(moment, key, spend)
-    const decided = yield* decide(moment, key, spend, lookup)
-    return patient && onlyHoldsRefuse(decided.result, request.amountMicros) ? { result: decided.result } : decided
+    lookup ??= yield* lookUp(moment, key, spend)
+    const decided = yield* decide(moment, key, spend, lookup ?? NO_LOOKUP)
+    return options.patient && onlyHoldsRefuse(decided.result, request.amountMicros)
+      ? { result: decided.result }
+      : decided
   })
   return yield* transact(agent, query, plan)
 })
@@ -91,7 +100,7 @@ const judgePatiently = Effect.fnUntraced(function* (agent: ApiKey, request: Spen
   const deadlineMs = (yield* Clock.currentTimeMillis) + patienceMs
   for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 1.5, 2000)) {
     const leftMs = deadlineMs - (yield* Clock.currentTimeMillis)
-    const decision = yield* judgeOnce(agent, request, leftMs > 0)
+    const decision = yield* judgeOnce(agent, request, { patient: leftMs > 0 })
     if (leftMs <= 0 || !onlyHoldsRefuse(decision, request.amountMicros)) return decision
     yield* Effect.sleep(Math.min(pauseMs, leftMs))
   }
@@ -132,7 +141,7 @@ export const authorize = Effect.fnUntraced(function* (
   const { waitMs = 0, patienceMs = 0 } = options
   const decision: Decision = yield* patienceMs > 0
     ? judgePatiently(agent, request, patienceMs)
-    : judgeOnce(agent, request, false)
+    : judgeOnce(agent, request)
   if (asksForIncrease(request, decision.reasonCodes)) return yield* askForIncrease(agent, request, decision)
   const { actionId } = decision
   if (decision.verdict !== "ask_human" || actionId === null || waitMs <= 0) return decision
@@ -141,5 +150,5 @@ export const authorize = Effect.fnUntraced(function* (
   options.onWait?.(actionId)
   yield* ledger.decided(actionId, Math.min(waitMs, maxWaitSeconds * 1000, APPROVAL_WINDOW_MS))
   // Naming the action keeps a waiter who lost the approval to another from opening a second request.
-  return yield* judgeOnce(agent, { ...request, actionId }, false)
+  return yield* judgeOnce(agent, { ...request, actionId })
 })

@@ -1,0 +1,184 @@
+import * as Effect from "effect/Effect"
+import { Deployment } from "../../ports/deployment.ts"
+import type { Action } from "../../ports/model/action.ts"
+import type { Budget } from "../../ports/model/budget.ts"
+import type { JournalEvent, StoredEntry } from "../../ports/model/journal.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import type { Policy } from "../../ports/model/policy.ts"
+import type { Verdict } from "../../ports/model/score.ts"
+import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
+import { approveAction, raise, rejectAction } from "../approvals/decide.ts"
+import { lineAt } from "../budgets/lines.ts"
+import { budgetOf, creationOf, type NewBudget } from "../budgets/manage.ts"
+import { type Draft, SYSTEM, transact } from "../ledger/transact.ts"
+import { judgeOnce } from "../spends/authorize.ts"
+import { closeModelCall, correctSpend, sweepSpends } from "../spends/close.ts"
+import { reportCosts } from "../spends/report.ts"
+import { replacePolicy } from "./edit.ts"
+
+export interface Alternative {
+  /** In place of the policy of the time. */
+  readonly policy?: Policy | undefined
+  /** In place of the budgets of the time, from the journal's first entry on. */
+  readonly budgets?: ReadonlyArray<typeof NewBudget.Type> | undefined
+}
+
+interface Said {
+  readonly verdict: Verdict
+  readonly reasonCodes: ReadonlyArray<ReasonCode>
+}
+
+/** One decision, as it was made and as it would have been. */
+export interface Replayed {
+  readonly sequence: number
+  readonly atMs: number
+  readonly key: { readonly id: string; readonly label: string | null }
+  readonly request: SpendRequest
+  readonly was: Said
+  readonly would: Said
+  /** What each side newly held. */
+  readonly heldMicros: { readonly was: Micros; readonly would: Micros }
+}
+
+const write = (draft: Draft) => transact(SYSTEM, {}, () => Effect.succeed({ result: undefined, draft }))
+
+const sameScope = (a: Budget, b: Budget) =>
+  a.entityType === b.entityType && a.entityId === b.entityId && a.resetInterval === b.resetInterval
+
+/**
+ * Replays journal entries, in commit order, through the real core onto the ledger in context, which must be an empty
+ * scratch one whose clock reads each entry's time. `hosts/memory/backtest.ts` sets that up.
+ */
+export const makeReplayer = ({ policy, budgets }: Alternative) => {
+  const keys = new Map<string, ApiKey>()
+  const actualBudgets = new Map<string, Budget>()
+  /** The replay's id for each recorded spend and action that it has too. */
+  const ids = new Map<string, string>()
+  /** By recorded action: the replay's spend, where it approved at once what had to wait for a human. */
+  const approvedOutright = new Map<string, string>()
+  let started = false
+
+  const start = Effect.fnUntraced(function* (atMs: number) {
+    started = true
+    if (policy !== undefined) yield* replacePolicy(SYSTEM, policy)
+    for (const input of budgets ?? []) yield* write(creationOf(budgetOf(input, atMs)))
+  })
+
+  const decideAgain = Effect.fnUntraced(function* (
+    entry: StoredEntry,
+    key: ApiKey,
+    event: Extract<JournalEvent, { type: "spend.decided" }>,
+  ) {
+    const { request, lookup, microThresholdUsd, verdict, reasonCodes, spendId, actionId } = event
+    const replayed = (would: Said, held: boolean): Replayed => ({
+      sequence: entry.sequence,
+      atMs: entry.atMs,
+      key: entry.actor,
+      request,
+      was: { verdict, reasonCodes },
+      would: { verdict: would.verdict, reasonCodes: would.reasonCodes },
+      heldMicros: { was: spendId === null ? 0 : request.amountMicros, would: held ? request.amountMicros : 0 },
+    })
+    // The agent would have paid at its first request, and never made this one.
+    const outright = request.source === "llm" ? undefined : approvedOutright.get(actionId ?? "")
+    if (outright !== undefined) {
+      if (spendId !== null) ids.set(spendId, outright)
+      return replayed({ verdict, reasonCodes }, false)
+    }
+    const decision = yield* judgeOnce(key, { ...request, actionId: null }, { lookup }).pipe(
+      Effect.updateService(Deployment, (deployment) => ({ ...deployment, microThresholdUsd })),
+      Effect.catchTag("LimitReached", () =>
+        Effect.succeed({
+          verdict: "ask_human",
+          reasonCodes: [],
+          spendId: null,
+          actionId: null,
+          replayed: false,
+        } as const),
+      ),
+    )
+    if (spendId !== null && decision.spendId !== null) ids.set(spendId, decision.spendId)
+    if (actionId !== null && decision.actionId !== null && verdict === "ask_human") ids.set(actionId, decision.actionId)
+    if (actionId !== null && decision.spendId !== null && verdict === "ask_human")
+      approvedOutright.set(actionId, decision.spendId)
+    return replayed(decision, decision.spendId !== null && !decision.replayed)
+  })
+
+  /** A human's answer carries over only to the same question, so a new ask stays unapproved. */
+  const answerAgain = Effect.fnUntraced(function* (event: JournalEvent, { id, status, subject }: Action) {
+    const mine = ids.get(id)
+    if (mine !== undefined) yield* status === "approved" ? approveAction(SYSTEM, mine) : rejectAction(SYSTEM, mine)
+    if (subject.kind !== "budget_increase" || subject.grantedMicros === null) return
+    const { budgetId, label, grantedMicros, permanent } = subject
+    const actual = actualBudgets.get(budgetId)
+    yield* transact(SYSTEM, { labels: [label] }, (moment) => {
+      const budget = moment.standing.settings.budgets.find((each) =>
+        budgets ? actual && sameScope(each, actual) : each.id === budgetId,
+      )
+      return Effect.map(raise(moment, budget && lineAt(moment, budget, label), grantedMicros, permanent), (raised) => ({
+        result: undefined,
+        draft: { event, ...raised },
+      }))
+    })
+  })
+
+  const applyAgain = Effect.fnUntraced(function* ({ event, actor }: StoredEntry) {
+    const mine = "spendId" in event ? ids.get(event.spendId ?? "") : undefined
+    switch (event.type) {
+      case "key.created":
+      case "key.updated":
+      case "key.revoked":
+        keys.set(event.key.id, event.key)
+        return yield* write({
+          event,
+          edit: event.type === "key.created" ? { key: event.key, secretHash: event.key.id } : { key: event.key },
+        })
+      case "budget.created":
+        actualBudgets.set(event.budget.id, event.budget)
+        return budgets ?? (yield* write(creationOf(event.budget)))
+      case "budget.updated":
+        return budgets ?? (yield* write({ event, edit: { budget: event.budget } }))
+      case "budget.deleted":
+        return budgets ?? (yield* write({ event, edit: { deletedBudgetId: event.budget.id } }))
+      case "policy.replaced":
+        return policy ?? (yield* replacePolicy(actor, event.policy))
+      case "freeze.set":
+        return yield* write({ event, edit: { frozen: event.frozen } })
+      case "action.decided":
+        return yield* answerAgain(event, event.action)
+      case "spend.settled":
+        return mine && (yield* closeModelCall(actor, mine, { status: "settled", amountMicros: event.amountMicros }))
+      case "spend.released":
+        return mine && (yield* closeModelCall(actor, mine, { status: "released" }))
+      case "spend.corrected":
+        return mine && (yield* correctSpend(actor, mine, event.amountMicros, event.reason))
+      case "spends.swept":
+        return yield* sweepSpends(event.spendIds.flatMap((id) => ids.get(id) ?? []))
+      case "costs.reported": {
+        const key = keys.get(actor.id)
+        const recorded = key
+          ? yield* reportCosts(
+              key,
+              event.costs.map((cost) => ({ ...cost, idempotencyKey: null })),
+            )
+          : []
+        for (const [index, { spend }] of recorded.entries()) ids.set(event.costs[index]?.spendId ?? "", spend.id)
+        return
+      }
+      default:
+        return
+    }
+  })
+
+  /** Gives null for an entry that is no decision. A step that cannot happen in the other history is skipped. */
+  return Effect.fnUntraced(
+    function* (entry: StoredEntry) {
+      if (!started) yield* start(entry.atMs)
+      const key = keys.get(entry.actor.id)
+      if (entry.event.type === "spend.decided" && key !== undefined) return yield* decideAgain(entry, key, entry.event)
+      return yield* Effect.as(applyAgain(entry), null)
+    },
+    Effect.catchTags({ Conflict: () => Effect.succeed(null), NotFound: () => Effect.succeed(null) }),
+  )
+}

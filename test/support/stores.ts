@@ -1,0 +1,106 @@
+import { join } from "node:path"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { Miniflare } from "miniflare"
+import { afterAll, onTestFinished } from "vitest"
+import { makeMemoryStorage } from "../../adapters/memory/storage.ts"
+import { noMerchantCheck } from "../../adapters/paycheck/paycheck.ts"
+import { d1Driver } from "../../adapters/sql/d1.ts"
+import { openSqlite } from "../../adapters/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { CONFIGURED_OWNER } from "../../core/access/authenticate.ts"
+import { createKey } from "../../core/access/keys.ts"
+import { createBudget, getBudget, NewBudget } from "../../core/budgets/manage.ts"
+import { replacePolicy } from "../../core/policy/edit.ts"
+import { authorize } from "../../core/spends/authorize.ts"
+import { parseSpendRequest } from "../../core/spends/request.ts"
+import { DEFAULT_DEPLOYMENT, Deployment } from "../../ports/deployment.ts"
+import { MerchantCheck } from "../../ports/merchant-check.ts"
+import { parser } from "../../ports/model/fields.ts"
+import { Policy } from "../../ports/model/policy.ts"
+import { COMPATIBILITY, MINIFLARE, migrationStatements, tempFolder } from "./hosts.ts"
+
+/** Passes batches to D1 inside workerd. Miniflare's own proxy would take a round trip for each `prepare` and `bind`. */
+const BRIDGE = `export default { async fetch(request, env) {
+  const statements = (await request.json()).map(({ text, params }) => env.DB.prepare(text).bind(...params))
+  return env.DB.batch(statements).then((results) => Response.json(results), (error) => new Response(error.message, { status: 500 }))
+} }`
+
+let bridge
+afterAll(() => bridge?.dispose())
+
+const emptyD1 = async () => {
+  bridge ??= new Miniflare({ ...MINIFLARE, ...COMPATIBILITY, modules: true, script: BRIDGE, d1Databases: ["DB"] })
+  const url = await bridge.ready
+  const batch = async (statements) => {
+    const response = await fetch(url, { method: "POST", body: JSON.stringify(statements) })
+    if (!response.ok) throw new Error(await response.text())
+    return response.json()
+  }
+  const run = (texts) => batch(texts.map((text) => ({ text, params: [] })))
+  const [tables] = await run(["SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_cf_*'"])
+  await run([...tables.results.map(({ name }) => `DROP TABLE ${name}`), ...migrationStatements()])
+  return { prepare: (text) => ({ bind: (...params) => ({ text, params }) }), batch }
+}
+
+const onDriver = (driver, wrap = (same) => same) => ({ storage: makeSqlStorage(wrap(driver)), driver })
+
+/** For `describe.each`. `open` gives an empty store; a SQL one takes a function that wraps its driver. */
+export const STORES = [
+  { name: "memory", open: async () => ({ storage: makeMemoryStorage() }) },
+  { name: "SQLite", open: async (wrap) => onDriver(await openSqlite(join(tempFolder(), "test.db")), wrap) },
+  { name: "D1", open: async (wrap) => onDriver(d1Driver(await emptyD1()), wrap) },
+]
+
+export const [MEMORY, ...SQL_STORES] = STORES
+
+export const OWNER = CONFIGURED_OWNER
+
+export const parsed = (schema, input) => Either.getOrThrowWith(parser(schema)(input), (error) => error)
+
+export const requestOf = (body) => Either.getOrThrowWith(parseSpendRequest(body), (error) => error).request
+
+/**
+ * The core on an empty store, under a clock that moves only when told to (sleeps are real).
+ * `run` rejects with the effect's own failure. The rest are shorthands, in the fields of the REST API.
+ */
+export const openWorld = async (
+  store,
+  { at = "2026-03-04T12:00:00Z", merchants = noMerchantCheck, deployment = {}, wrap } = {},
+) => {
+  const { storage, driver } = await store.open(wrap)
+  onTestFinished(() => driver?.close?.())
+  const context = storage.pipe(
+    Context.add(Deployment, { ...DEFAULT_DEPLOYMENT, ...deployment }),
+    Context.add(MerchantCheck, merchants),
+  )
+  const time = { nowMs: Date.parse(at) }
+  const clock = Object.assign(Object.create(Clock.make()), { currentTimeMillis: Effect.sync(() => time.nowMs) })
+  const run = async (effect) =>
+    Either.getOrThrowWith(
+      await Effect.runPromise(effect.pipe(Effect.provide(context), Effect.withClock(clock), Effect.either)),
+      (error) => error,
+    )
+  return {
+    context,
+    driver,
+    time,
+    run,
+    /** Calls a port's method: `port(Ledger, (ledger) => ledger.standing(query))`. */
+    port: (tag, use) => run(Effect.flatMap(tag, use)),
+    advance: (ms) => {
+      time.nowMs += ms
+    },
+    setTime: (iso) => {
+      time.nowMs = Date.parse(iso)
+    },
+    agent: async (details) => (await run(createKey(OWNER, { label: "test agent", ...details }))).key,
+    budget: (body) => run(createBudget(OWNER, parsed(NewBudget, body))),
+    line: async ({ id }) => (await run(getBudget(id))).fullest,
+    policy: (document) => run(replacePolicy(OWNER, parsed(Policy, document))),
+    spend: (key, amount, extra, options) =>
+      run(authorize(key, requestOf({ amount, category: "api_call", merchant: "openai.com", ...extra }), options)),
+  }
+}
