@@ -1,6 +1,62 @@
-import { mkdir } from "node:fs/promises"
+import { copyFile, readFile, writeFile } from "node:fs/promises"
+import { parseArgs } from "node:util"
+import { build } from "esbuild"
 
-/** The static site, into dist/web. */
-export const buildWeb = () => mkdir("dist/web", { recursive: true })
+const SOURCE = "adapters/web"
 
-if (process.argv[1] === import.meta.filename) await buildWeb()
+const PAGES = {
+  index: "SpendGate: the spend gate for AI agents",
+  pricing: "Pricing · SpendGate",
+  pro: "Pro · SpendGate",
+  terms: "Terms · SpendGate",
+  privacy: "Privacy · SpendGate",
+  404: "Not found · SpendGate",
+}
+
+const read = (name) => readFile(`${SOURCE}/${name}`, "utf8")
+
+/** The public pages. `api` is the origin of the deployment that they describe, or "" for their own. */
+const buildPages = async (outdir, api, entryPoints = {}) => {
+  await build({
+    entryPoints: { site: `${SOURCE}/site/main.ts`, styles: `${SOURCE}/site/styles.css`, ...entryPoints },
+    outdir,
+    bundle: true,
+    minify: true,
+    format: "esm",
+    target: ["es2022", "chrome111", "firefox121", "safari16.4"],
+    define: { API_ORIGIN: JSON.stringify(api) },
+    logLevel: "warning",
+  })
+  const layout = await read("site/layout.html")
+  for (const [name, title] of Object.entries(PAGES)) {
+    const content = await read(`site/pages/${name}.html`)
+    const page = layout.replace("%TITLE%", title).replace("%CONTENT%", () => content)
+    await writeFile(`${outdir}/${name}.html`, page.replaceAll("%API%", api))
+  }
+  await copyFile(`${SOURCE}/site/favicon.svg`, `${outdir}/favicon.svg`)
+}
+
+/** The public pages and the dashboard, into dist/web. */
+export const buildWeb = async () => {
+  await buildPages("dist/web", "", { app: `${SOURCE}/app/main.tsx` })
+  await copyFile(`${SOURCE}/app/app.html`, "dist/web/app.html")
+}
+
+/** The public pages alone, into dist/pages, for `wrangler pages deploy`. */
+const buildAlone = async (url) => {
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    console.error("--api must be the address of a SpendGate, such as https://spend.example.com.")
+    process.exit(1)
+  }
+  const { origin } = new URL(url)
+  await buildPages("dist/pages", origin)
+  const headers = Object.entries(JSON.parse(await read("headers.json"))).map(
+    ([name, value]) => `  ${name}: ${value.replace(/(connect-src|form-action) 'self'/g, `$1 ${origin}`)}\n`,
+  )
+  await writeFile("dist/pages/_headers", `/*\n${headers.join("")}`)
+}
+
+if (process.argv[1] === import.meta.filename) {
+  const { api } = parseArgs({ options: { api: { type: "string" } } }).values
+  await (api === undefined ? buildWeb() : buildAlone(api.trim()))
+}

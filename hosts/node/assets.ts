@@ -1,4 +1,26 @@
-import * as Effect from "effect/Effect"
+import { createHash } from "node:crypto"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
+import { lookup } from "mrmime"
 import type { Assets } from "../../adapters/http/router.ts"
+import { addressOf, type StaticFile, staticSite } from "../../adapters/web/static.ts"
 
-export const nodeAssets = (): Assets => () => Effect.succeed(null)
+/** This runs from a bundle in dist/bin. */
+const FOLDER = new URL("../web/", import.meta.url)
+
+const load = (name: string): StaticFile => {
+  const body = readFileSync(new URL(name, FOLDER))
+  return {
+    body,
+    contentType: `${lookup(name)}; charset=utf-8`,
+    etag: `"${createHash("sha256").update(body).digest("base64url")}"`,
+  }
+}
+
+/** The site is small, so it is read once and served from memory. */
+export const nodeAssets = (): Assets => {
+  const entries = existsSync(FOLDER) ? readdirSync(FOLDER, { withFileTypes: true }) : []
+  const files = new Map(
+    entries.filter((entry) => entry.isFile()).map(({ name }) => [addressOf(`/${name}`), load(name)]),
+  )
+  return staticSite(async (address) => files.get(address))
+}

@@ -1,8 +1,15 @@
-import * as Effect from "effect/Effect"
 import type { Assets } from "../../adapters/http/router.ts"
 import type { Fetcher } from "../../adapters/paycheck/paycheck.ts"
+import { staticSite } from "../../adapters/web/static.ts"
 
-export const workerAssets =
-  (_binding: Fetcher | undefined): Assets =>
-  () =>
-    Effect.succeed(null)
+export const workerAssets = (binding: Fetcher | undefined): Assets =>
+  staticSite(async (address) => {
+    // The binding reads only the path, and calls no host.
+    const response = await binding?.fetch(`https://assets.invalid${address}`, { redirect: "manual" })
+    if (response?.status !== 200) return undefined
+    return {
+      contentType: response.headers.get("content-type") ?? "application/octet-stream",
+      etag: response.headers.get("etag") ?? "",
+      body: new Uint8Array(await response.arrayBuffer()),
+    }
+  })

@@ -1,0 +1,74 @@
+import { roughUsd, usd } from "../dollars.ts"
+import type { Line } from "./api.ts"
+import { Said } from "./layout.tsx"
+import { ENTITIES, PERIODS, timeUntil } from "./words.ts"
+import { useKeyName } from "./workspace.ts"
+
+export const useBudgetName = () => {
+  const keyName = useKeyName()
+  return ({ entity_type: type, entity_id: id }: Pick<Line, "entity_type" | "entity_id">) => {
+    if (type === "org") return ENTITIES.org
+    if (id === "*") return `Each ${ENTITIES[type].toLowerCase()}`
+    return `${ENTITIES[type]}: ${type === "api_key" ? keyName(id) : id}`
+  }
+}
+
+interface Props {
+  readonly line: Line
+  readonly name?: string
+  /** A spend that is asked for, or an increase, drawn as it would leave the budget. */
+  readonly spending?: number
+  readonly raising?: number
+}
+
+export const BudgetBar = ({ line, name, spending, raising }: Props) => {
+  const budgetName = useBudgetName()
+  const { spent, held, remaining, reset_interval: interval, resets_at: resetsAt } = line
+  const limit = line.limit + line.raised
+  const scale = Math.max(limit + (raising ?? 0), spent + held + (spending ?? 0)) || 1
+  const width = (dollars: number) => ({ width: `${(100 * dollars) / scale}%` })
+  const leftMicros = (change: number) => Math.round((limit - spent - held + change) * 1e6)
+  const left = (change: number, format: typeof usd) =>
+    `${format(Math.abs(leftMicros(change)) / 1e6)} ${leftMicros(change) < 0 ? "over" : "left"}`
+  const change = raising ?? (spending === undefined ? undefined : -spending)
+  const tone = remaining === 0 ? "full" : remaining <= limit * 0.2 ? "high" : ""
+  return (
+    <div class={`budget ${tone}`}>
+      <div class="spread">
+        <span>
+          <b>
+            <Said text={name ?? budgetName(line)} />
+          </b>{" "}
+          <span class="muted">
+            {usd(line.limit)} {interval ? PERIODS[interval].toLowerCase() : "in total"}
+            {line.raised > 0 && ` + ${usd(line.raised)} granted`}
+          </span>
+        </span>
+        <span class="figure">
+          {left(0, change === undefined ? roughUsd : usd)}
+          {change !== undefined && <b class={leftMicros(change) < 0 ? "error" : ""}> → {left(change, usd)}</b>}
+        </span>
+      </div>
+      <div class="bar" aria-hidden="true">
+        {spent > 0 && <i class="spent" style={width(spent)} />}
+        {held > 0 && <i class="held" style={width(held)} />}
+        {spending ? <i class="asked" style={width(spending)} /> : null}
+        {raising ? <i class="asked raise" style={width(raising)} /> : null}
+      </div>
+      <div class="legend">
+        <span>
+          <i class="spent" /> {roughUsd(spent)} spent
+        </span>
+        <span>
+          <i class="held" /> {roughUsd(held)} held
+        </span>
+        {change !== undefined && (
+          <span>
+            <i class="asked" /> this request
+          </span>
+        )}
+        {resetsAt && <span class="last">Resets in {timeUntil(resetsAt)}</span>}
+      </div>
+    </div>
+  )
+}

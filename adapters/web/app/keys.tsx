@@ -1,0 +1,168 @@
+import { useState } from "preact/hooks"
+import { mcpSnippet } from "../../mcp/snippet.ts"
+import { call, type Key } from "./api.ts"
+import { Ask, Dialog, Field, useAttempt, type Values } from "./form.tsx"
+import { Icon } from "./icon.tsx"
+import { Await, Badge, Empty, Heading } from "./layout.tsx"
+import { Snippet } from "./snippet.tsx"
+import { when } from "./words.ts"
+import { useWorkspace } from "./workspace.ts"
+
+const tagsIn = (text: string) => {
+  const pairs = text
+    .split(",")
+    .filter((pair) => pair.trim() !== "")
+    .map((pair) => {
+      const [, name, value = ""] = /^([^=]+)=(.*)$/.exec(pair) ?? []
+      if (name === undefined) throw new Error("tags: must be name=value pairs, with commas between them")
+      return [name.trim(), value.trim()] as const
+    })
+  if (new Map(pairs).size < pairs.length) throw new Error("tags: must name each tag only once")
+  return Object.fromEntries(pairs)
+}
+
+const Row = ({ apiKey }: { apiKey: Key }) => {
+  const { id, label, role, frozen, revoked_at: revokedAt } = apiKey
+  const own = useWorkspace().ownKeyId === id
+  const { busy, error, attempt } = useAttempt()
+  const patch = (body: { frozen?: boolean; label?: string }) => call("PATCH /v1/admin/keys/:id", { id, body })
+  const notes = [
+    apiKey.user,
+    ...Object.entries(apiKey.tags).map((pair) => pair.join("=")),
+    revokedAt ? `revoked ${when(revokedAt)}` : `made ${when(apiKey.created_at)}`,
+  ]
+  return (
+    <li class={`row key ${revokedAt ? "revoked" : ""}`}>
+      <span class="grow">
+        <span>
+          <b>{label}</b> <Badge tone={role === "owner" ? "warn" : "plain"}>{role}</Badge>{" "}
+          {(revokedAt || frozen) && <Badge tone="bad">{revokedAt ? "revoked" : "frozen"}</Badge>}
+        </span>
+        <small class="muted">
+          <code>{apiKey.prefix}…</code> {notes.filter(Boolean).join(" · ")}
+        </small>
+        {error && (
+          <small class="error" role="alert">
+            {error}
+          </small>
+        )}
+      </span>
+      {!revokedAt && (
+        <div class="buttons">
+          {role === "agent" && (
+            <button
+              type="button"
+              class="quiet"
+              disabled={busy}
+              onClick={() => attempt(() => patch({ frozen: !frozen }))}
+            >
+              {frozen ? "Unfreeze" : "Freeze"}
+            </button>
+          )}
+          <Ask
+            opener="Rename"
+            look="quiet"
+            title="Rename this key"
+            submit="Save"
+            onSubmit={(values) => patch({ label: values("label") })}
+          >
+            <Field name="label" label="Name" value={label} hint={`Its id is ${id}.`} />
+          </Ask>
+          <Ask
+            opener="Revoke"
+            look="quiet risky"
+            title={`Revoke “${label}”?`}
+            submit="Revoke for good"
+            danger
+            onSubmit={() => call("DELETE /v1/admin/keys/:id", { id })}
+          >
+            <p>It stops working from its next request. This cannot be undone.</p>
+            {own && (
+              <p class="notice warn">
+                You are signed in with this key. Make sure that you have another owner key first.
+              </p>
+            )}
+          </Ask>
+        </div>
+      )}
+    </li>
+  )
+}
+
+export const Keys = () => {
+  const [issued, setIssued] = useState<(Key & { key: string }) | null>(null)
+  const create = async (values: Values) => {
+    const body = {
+      label: values("label"),
+      role: values("role"),
+      user: values("user") || null,
+      tags: tagsIn(values("tags")),
+    }
+    setIssued(await call("POST /v1/admin/keys", { body }))
+  }
+  return (
+    <>
+      <Heading title="Keys" lead="Agent keys spend. Owner keys decide, and cannot spend.">
+        <Ask
+          opener={
+            <>
+              <Icon name="plus" /> New key
+            </>
+          }
+          look="primary"
+          title="New key"
+          submit="Create key"
+          onSubmit={create}
+        >
+          <div class="pair">
+            <Field name="label" label="Name" placeholder="research agent" />
+            <Field name="role" label="Role" choices={{ agent: "Agent", owner: "Owner" }} value="agent" />
+          </div>
+          <Field name="user" label="User" hint="Optional. The key's spends count against this user's budgets." />
+          <Field
+            name="tags"
+            label="Tags"
+            placeholder="team=research, env=prod"
+            hint="Optional. Fixed on every spend of the key."
+          />
+        </Ask>
+      </Heading>
+      <Await loaded={useWorkspace().keys}>
+        {(keys) =>
+          keys.length > 0 ? (
+            <ul class="card rows">
+              {keys
+                .toSorted((a, b) => Number(a.revoked_at !== null) - Number(b.revoked_at !== null))
+                .map((key) => (
+                  <Row key={key.id} apiKey={key} />
+                ))}
+            </ul>
+          ) : (
+            <Empty icon="keys" title="No keys yet">
+              <p class="muted">Give each agent a key of its own, so that you can budget, freeze and revoke it alone.</p>
+            </Empty>
+          )
+        }
+      </Await>
+      {issued && (
+        <Dialog title={`“${issued.label}” is ready`} onClose={() => setIssued(null)}>
+          <div class="form">
+            <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
+            <Snippet
+              label={issued.role === "owner" ? "Owner key: keep it from agents" : "Agent key"}
+              text={issued.key}
+            />
+            {issued.role === "agent" && (
+              <Snippet label="MCP client settings" text={mcpSnippet(location.origin, issued.key)} />
+            )}
+            <div class="buttons end">
+              <button type="button" class="primary" onClick={() => setIssued(null)}>
+                I have saved it
+              </button>
+            </div>
+          </div>
+        </Dialog>
+      )}
+    </>
+  )
+}

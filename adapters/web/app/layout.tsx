@@ -1,0 +1,91 @@
+import type { ComponentChildren } from "preact"
+import { Icon, type IconName } from "./icon.tsx"
+import type { Loaded, Paged } from "./load.ts"
+import { visible } from "./words.ts"
+
+interface Parent {
+  readonly children?: ComponentChildren
+}
+
+export const Heading = ({ title, lead, children }: Parent & { title: string; lead: string }) => (
+  <header class="heading">
+    <div>
+      <h1>{title}</h1>
+      <p class="muted">{lead}</p>
+    </div>
+    {children && <div class="buttons">{children}</div>}
+  </header>
+)
+
+export const Empty = ({ icon, title, children }: Parent & { icon: IconName; title: string }) => (
+  <div class="card empty">
+    <Icon name={icon} />
+    <h2>{title}</h2>
+    {children}
+  </div>
+)
+
+export type Tone = "good" | "warn" | "bad" | "plain"
+
+export const Badge = ({ tone = "plain", children }: Parent & { tone?: Tone }) => (
+  <span class={`badge ${tone}`}>{children}</span>
+)
+
+/** Text that an agent may have written, kept from reordering the text around it. */
+export const Said = ({ text }: { text: string }) => <bdi>{visible(text)}</bdi>
+
+export const Problem = ({ message }: { message: string | undefined }) =>
+  message ? (
+    <p class="notice bad" role="alert">
+      {message}
+    </p>
+  ) : null
+
+export const Await = <A,>({ loaded, children }: { loaded: Loaded<A>; children: (value: A) => ComponentChildren }) => {
+  const { value, error } = loaded
+  return (
+    <>
+      <Problem message={error && (value === undefined ? error : `${error} What you see may be out of date.`)} />
+      {value === undefined
+        ? !error && <div class="card loading" role="status" aria-label="Loading" />
+        : children(value)}
+    </>
+  )
+}
+
+export const Pager = ({ pages: { number, newer, older } }: { pages: Paged<unknown> }) =>
+  newer || older ? (
+    <nav class="pager" aria-label="Pages">
+      <button type="button" disabled={!newer} onClick={newer}>
+        Newer
+      </button>
+      <span class="muted">Page {number}</span>
+      <button type="button" disabled={!older} onClick={older}>
+        Older
+      </button>
+    </nav>
+  ) : null
+
+const textOf = (value: unknown): string => {
+  if (typeof value !== "object" || value === null) return String(value ?? "")
+  return Object.keys(value).length === 0
+    ? ""
+    : JSON.stringify(value, null, 2).replace(/^.{0,60}$/s, () => JSON.stringify(value))
+}
+
+/** Named values. Empty ones are left out. */
+export const Facts = ({ facts }: { facts: Readonly<Record<string, unknown>> }) => (
+  <dl class="facts">
+    {Object.entries(facts)
+      .map(([name, value]) => [name, textOf(value)] as const)
+      .filter(([, text]) => text !== "")
+      .map(([name, text]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>
+            <Said text={text} />
+          </dd>
+        </div>
+      ))}
+  </dl>
+)

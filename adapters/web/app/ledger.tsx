@@ -1,0 +1,160 @@
+import { useState } from "preact/hooks"
+import { typedDollars, usd } from "../dollars.ts"
+import { AgentWords } from "./agent-words.tsx"
+import { call, downloadSpends, type Spend } from "./api.ts"
+import { Ask, Field, useAttempt, type Values } from "./form.tsx"
+import { Icon } from "./icon.tsx"
+import { Await, Badge, Empty, Facts, Heading, Pager, Problem, Said } from "./layout.tsx"
+import { usePages } from "./load.ts"
+import { when } from "./words.ts"
+import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
+
+const TONES = { held: "warn", settled: "good", released: "plain" } as const
+
+/** The start of a day on the owner's own clock, which is the one that the rows show. */
+const midnight = (day: string, daysLater = 0) => {
+  const date = new Date(`${day}T00:00`)
+  date.setDate(date.getDate() + daysLater)
+  return date.toJSON() ?? ""
+}
+
+const Row = ({ spend }: { spend: Spend }) => {
+  const keyName = useKeyName()
+  const { announce } = useWorkspace()
+  const correct = async (values: Values) => {
+    const body = { amount: typedDollars(values("amount")), reason: values("reason") }
+    const { amount } = await call("POST /v1/admin/spends/:id/correct", { id: spend.id, body })
+    announce(`Corrected to ${usd(amount)}.`)
+  }
+  return (
+    <details>
+      <summary class="row spend">
+        <span class="grow">
+          <b>
+            <Said text={spend.merchant ?? spend.provider ?? "No merchant"} />
+          </b>
+          <small class="muted">
+            <Said text={spend.purpose ?? spend.model ?? spend.category ?? ""} />
+          </small>
+        </span>
+        <span class="by">{keyName(spend.key_id)}</span>
+        <time dateTime={spend.created_at}>{when(spend.created_at)}</time>
+        <span class="state">
+          <Badge tone={spend.estimated ? "plain" : TONES[spend.status]}>
+            {spend.estimated ? "estimated" : spend.status}
+          </Badge>
+        </span>
+        <b class="figure">{usd(spend.amount)}</b>
+      </summary>
+      <div class="opened evidence">
+        <div class="stack">
+          <Facts
+            facts={{
+              Id: spend.id,
+              Key: keyName(spend.key_id),
+              Source: spend.source,
+              Held: usd(spend.held_amount),
+              Closed: spend.closed_at && when(spend.closed_at),
+              Approval: spend.action_id,
+            }}
+          />
+          <div class="buttons">
+            <Ask opener="Correct…" title="Correct this spend" submit="Correct" onSubmit={correct}>
+              <Field
+                name="amount"
+                label="What was really paid"
+                kind="dollars"
+                value={spend.amount}
+                hint="Budgets and reports follow."
+              />
+              <Field name="reason" label="Reason" hint="Kept in the journal, with the amount before." />
+            </Ask>
+          </div>
+        </div>
+        <AgentWords
+          quote={spend.purpose}
+          facts={{
+            Merchant: spend.merchant,
+            Category: spend.category,
+            Provider: spend.provider,
+            Model: spend.model,
+            "Tokens in": spend.input_tokens,
+            "Tokens out": spend.output_tokens,
+            Agent: spend.agent_id,
+            Session: spend.session_id,
+            Customer: spend.customer,
+            Tags: spend.tags,
+          }}
+        />
+      </div>
+    </details>
+  )
+}
+
+export const Ledger = () => {
+  const [filters, setFilters] = useState<Readonly<Record<string, string>>>({})
+  const pages = usePages(
+    (cursor) => call("GET /v1/admin/spends", { query: { ...filters, cursor } }),
+    JSON.stringify(filters),
+  )
+  const { busy, error, attempt } = useAttempt()
+  const filter = (name: string, read = (text: string) => text.trim()) => ({
+    name,
+    onChange: (text: string) => setFilters((before) => ({ ...before, [name]: read(text) })),
+  })
+  return (
+    <>
+      <Heading title="Ledger" lead="Every hold, and what became of it.">
+        <button type="button" disabled={busy} onClick={() => attempt(() => downloadSpends(filters))}>
+          <Icon name="download" /> {busy ? "Exporting…" : "Export CSV"}
+        </button>
+      </Heading>
+      <Problem message={error && `Nothing was exported. ${error}`} />
+      <form
+        class="filters"
+        aria-label="Filters"
+        onReset={() => setFilters({})}
+        onSubmit={(event) => event.preventDefault()}
+      >
+        <Field {...filter("from", midnight)} label="From" kind="date" />
+        <Field {...filter("to", (day) => midnight(day, 1))} label="To" kind="date" />
+        <Field {...filter("key_id")} label="Key" choices={{ "": "Any", ...useAgentChoices(true) }} />
+        <Field
+          {...filter("status")}
+          label="Status"
+          choices={{ "": "Any", held: "Held", settled: "Settled", released: "Released" }}
+        />
+        <Field {...filter("merchant")} label="Merchant" placeholder="Any" />
+        <Field {...filter("model")} label="Model" placeholder="Any" />
+        {Object.values(filters).some(Boolean) && (
+          <button type="reset" class="quiet">
+            Clear filters
+          </button>
+        )}
+      </form>
+      <Await loaded={pages}>
+        {({ data }) => {
+          if (data.length > 0)
+            return (
+              <div class="card rows">
+                {data.map((spend) => (
+                  <Row key={spend.id} spend={spend} />
+                ))}
+              </div>
+            )
+          return Object.values(filters).some(Boolean) ? (
+            <Empty icon="ledger" title="No spend matches these filters" />
+          ) : (
+            <Empty icon="ledger" title="No spends yet">
+              <p class="muted">An approved spend appears here as a hold. Blocked ones are in the journal.</p>
+              <a class="button primary" href="#/overview">
+                Make the first spend
+              </a>
+            </Empty>
+          )
+        }}
+      </Await>
+      <Pager pages={pages} />
+    </>
+  )
+}

@@ -1,0 +1,66 @@
+import { render } from "preact"
+import { useEffect, useState } from "preact/hooks"
+import type { Session } from "../routes.ts"
+import { currentSession, events, signIn } from "./api.ts"
+import "./app.css"
+import { Field, Form } from "./form.tsx"
+import { Problem } from "./layout.tsx"
+import { messageOf } from "./load.ts"
+import { Shell } from "./shell.tsx"
+
+const linkToken = () => /^#\/sign-in\/(.+)/.exec(location.hash)?.[1]
+
+const startSession = (): Promise<Session | null> => {
+  const token = linkToken()
+  if (token === undefined) return currentSession()
+  history.replaceState(null, "", "#/")
+  // Someone who opens their link twice is still signed in from the first time.
+  return signIn({ token }).catch(async (error) => (await currentSession()) ?? Promise.reject(error))
+}
+
+const SignIn = ({ problem, onSession }: { problem: string | undefined; onSession: (session: Session) => void }) => (
+  <main class="sign-in">
+    <a class="brand" href="/">
+      <img src="/favicon.svg" alt="" /> SpendGate
+    </a>
+    <div class="card stack">
+      <h1>Sign in</h1>
+      <Problem message={problem} />
+      <Form submit="Sign in" blame="key" onSubmit={(values) => signIn({ key: values("key") }).then(onSession)}>
+        <Field
+          name="key"
+          label="Owner key"
+          kind="password"
+          placeholder="sg_owner_…"
+          hint="Or the value of SPENDGATE_OWNER_KEY."
+        />
+      </Form>
+    </div>
+    <p class="muted">
+      <code>spendgate serve</code> also prints a link that signs you in.
+    </p>
+  </main>
+)
+
+const App = () => {
+  const [{ session, problem }, setState] = useState<{ session?: Session | null; problem?: string }>({})
+  useEffect(() => {
+    const start = () =>
+      startSession().then(
+        (found) => setState({ session: found }),
+        (error) => setState({ session: null, problem: messageOf(error) }),
+      )
+    start()
+    addEventListener("hashchange", () => linkToken() && start())
+    events.addEventListener("signed-out", () => setState({ session: null }))
+  }, [])
+  if (session === undefined) return null
+  // Signing in leaves the address alone, so a link to a screen still leads there.
+  return session ? (
+    <Shell session={session} />
+  ) : (
+    <SignIn problem={problem} onSession={(next) => setState({ session: next })} />
+  )
+}
+
+render(<App />, document.body.appendChild(document.createElement("div")))

@@ -1,0 +1,104 @@
+import { useEffect, useRef, useState } from "preact/hooks"
+import type { Session } from "../routes.ts"
+import { call, everyPage, signOut } from "./api.ts"
+import { Budgets } from "./budgets.tsx"
+import { FreezeButton } from "./freeze.tsx"
+import { Icon } from "./icon.tsx"
+import { Inbox } from "./inbox.tsx"
+import { Journal } from "./journal.tsx"
+import { Keys } from "./keys.tsx"
+import { Ledger } from "./ledger.tsx"
+import { messageOf, useLoad } from "./load.ts"
+import { Overview } from "./overview.tsx"
+import { PolicyScreen } from "./policy.tsx"
+import { visible } from "./words.ts"
+import { WorkspaceContext } from "./workspace.ts"
+
+const SCREENS = [
+  { name: "overview", title: "Overview", Screen: Overview },
+  { name: "inbox", title: "Inbox", Screen: Inbox },
+  { name: "ledger", title: "Ledger", Screen: Ledger },
+  { name: "journal", title: "Journal", Screen: Journal },
+  { name: "budgets", title: "Budgets", Screen: Budgets },
+  { name: "keys", title: "Keys", Screen: Keys },
+  { name: "policy", title: "Policy", Screen: PolicyScreen },
+] as const
+
+const currentScreen = () => SCREENS.find(({ name }) => name === /^#\/?(\w+)/.exec(location.hash)?.[1]) ?? SCREENS[0]
+
+/** Oldest first, so that a new request never moves the one under the owner's finger. */
+const readPending = async () =>
+  (await everyPage((query) => call("GET /v1/admin/actions", { query: { ...query, status: "pending" } }))).toReversed()
+
+export const Shell = ({ session }: { session: Session }) => {
+  const [screen, setScreen] = useState(currentScreen)
+  const [toast, setToast] = useState<{ message: string } | null>(null)
+  const main = useRef<HTMLElement>(null)
+  const keys = useLoad(() => everyPage((query) => call("GET /v1/admin/keys", { query })), "", 30_000)
+  const pending = useLoad(readPending, "", screen.name === "inbox" ? 2000 : 5000)
+  const frozen = useLoad(() => call("GET /v1/admin/freeze")).value?.frozen ?? false
+  const waiting = pending.value?.length ?? 0
+
+  useEffect(() => {
+    const follow = () => {
+      setScreen(currentScreen())
+      main.current?.focus({ preventScroll: true })
+      scrollTo(0, 0)
+    }
+    setScreen(currentScreen())
+    addEventListener("hashchange", follow)
+    return () => removeEventListener("hashchange", follow)
+  }, [])
+  useEffect(() => {
+    document.title = `${waiting > 0 ? `(${waiting}) ` : ""}${screen.title} · SpendGate`
+  }, [screen, waiting])
+  useEffect(() => {
+    const timer = toast && setTimeout(() => setToast(null), 6000)
+    return () => clearTimeout(timer ?? undefined)
+  }, [toast])
+
+  const announce = (message: string) => setToast({ message: visible(message) })
+  return (
+    <WorkspaceContext.Provider value={{ ownKeyId: session.key_id, keys, pending, frozen, announce }}>
+      <div class="shell">
+        <button type="button" class="skip" onClick={() => main.current?.focus()}>
+          Skip to content
+        </button>
+        <header class="side">
+          <a class="brand" href="#/overview">
+            <img src="/favicon.svg" alt="" /> SpendGate
+          </a>
+          <nav aria-label="Screens">
+            {SCREENS.map(({ name, title }) => (
+              <a key={name} href={`#/${name}`} aria-current={name === screen.name ? "page" : undefined}>
+                <Icon name={name} />
+                {title}
+                {name === "inbox" && waiting > 0 && <b class="waiting">{waiting}</b>}
+              </a>
+            ))}
+          </nav>
+          <div class="who">
+            <span class="muted">{session.label}</span>
+            <button type="button" class="quiet" onClick={() => signOut().catch((error) => announce(messageOf(error)))}>
+              Sign out
+            </button>
+          </div>
+        </header>
+        <main ref={main} tabIndex={-1} class="stack">
+          {frozen && (
+            <div class="notice bad spread" role="status">
+              <span>
+                <b>All spending is frozen.</b> Every spend of every key is blocked, even one that you approve.
+              </span>
+              <FreezeButton />
+            </div>
+          )}
+          <screen.Screen />
+        </main>
+        <div class="toast" role="status">
+          {toast && <p>{toast.message}</p>}
+        </div>
+      </div>
+    </WorkspaceContext.Provider>
+  )
+}

@@ -1,0 +1,64 @@
+import type { Line, ReasonCode } from "./api.ts"
+
+const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
+
+export const when = (iso: string): string => dateTime.format(new Date(iso))
+
+export const count = (n: number, noun: string): string => `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`
+
+export const timeUntil = (iso: string): string => {
+  const minutes = Math.round((Date.parse(iso) - Date.now()) / 60_000)
+  if (minutes < 1) return "under a minute"
+  if (minutes < 120) return `${minutes} min`
+  return minutes < 2880 ? count(Math.round(minutes / 60), "hour") : count(Math.round(minutes / 1440), "day")
+}
+
+/** Direction overrides could make `moc.evil` read as another name, so they are shown, not obeyed. */
+export const visible = (text: string): string => text.replace(/[\u202A-\u202E\u2066-\u2069]/g, "\uFFFD")
+
+export const REASONS: Readonly<Record<ReasonCode, string>> = {
+  frozen: "Spending is frozen",
+  rule_block: "One of your rules blocks it",
+  merchant_blocked: "PayCheck blocks this merchant",
+  dev_wallet: "The paying wallet is a public test account",
+  unauthorized_wallet: "The paying wallet is not on the key's list",
+  approval_rejected: "An owner rejected it within the hour",
+  over_budget: "Over a strict budget",
+  human_approved: "Approved by an owner",
+  approval_pending: "Waiting for an owner",
+  low_score: "Low score at a merchant that you do not know",
+  rule_ask: "One of your rules asks for a human",
+  over_soft_budget: "Over a budget that asks first",
+  rule_approve: "Allowed by one of your rules",
+  needs_review: "The score is too low to go ahead alone",
+  unattended_limit: "Over the key's daily allowance",
+  score_ok: "Good score",
+  merchant_unchecked: "The merchant could not be looked up",
+}
+
+export const ENTITIES: Readonly<Record<Line["entity_type"], string>> = {
+  org: "Whole organisation",
+  api_key: "Key",
+  user: "User",
+  merchant: "Merchant",
+  category: "Category",
+  agent: "Agent",
+  session: "Session",
+  customer: "Customer",
+  tag: "Tag",
+}
+
+export const PERIODS: Readonly<Record<NonNullable<Line["reset_interval"]>, string>> = {
+  minutely: "Every minute",
+  hourly: "Hourly",
+  daily: "Daily",
+  weekly: "Weekly",
+  monthly: "Monthly",
+  yearly: "Yearly",
+}
+
+export const OVER_LIMIT: Readonly<Record<Line["policy"], string>> = {
+  strict_block: "Block",
+  soft_block: "Ask me",
+  warn: "Allow and notify",
+}
