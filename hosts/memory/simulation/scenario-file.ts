@@ -18,6 +18,12 @@ const disagreement = (scenario: Scenario): Schema.FilterOutput => {
     return { path: ["agents"], message }
   }
 
+  const idle = cast.find((member) => member.purchases === 0)
+  if (idle !== undefined) {
+    const message = "would try no purchase in these days; check its per_day, starts_after_hours and runs_for_hours"
+    return { path: ["agents", agents.indexOf(idle.spec)], message }
+  }
+
   const find = directoryOf(cast)
   for (const { name, group, spec } of cast.toReversed()) {
     const shared = [name, group].find((word) => word === "*" || find(word).some((other) => other.spec !== spec))

@@ -1,0 +1,91 @@
+import { closeSync, openSync, statSync, writeFileSync } from "node:fs"
+import * as Either from "effect/Either"
+import { InvalidInput } from "../../../ports/model/errors.ts"
+import { problemsOf, Whole } from "../../../ports/model/fields.ts"
+import { Policy } from "../../../ports/model/policy.ts"
+import { BUILT_IN } from "../../memory/simulation/built-in.ts"
+import { htmlReport } from "../../memory/simulation/report.ts"
+import { MAX_SEED, type Scenario } from "../../memory/simulation/scenario.ts"
+import { ScenarioFile } from "../../memory/simulation/scenario-file.ts"
+import { type SimulateOptions, simulate } from "../../memory/simulation/simulate.ts"
+import { verdictOf } from "../../memory/simulation/summary.ts"
+import { SetupError } from "../../service/env.ts"
+import { readJsonFile } from "./json-file.ts"
+import { printable } from "./printable.ts"
+import { resultsAsJson, resultsAsText } from "./simulate-text.ts"
+
+interface Arguments {
+  readonly scenario: string | undefined
+  readonly seed: string | undefined
+  readonly policy: string | undefined
+  readonly json: boolean
+  readonly report: string | undefined
+}
+
+const seedOf = (text: string) =>
+  Either.getOrThrowWith(problemsOf(Whole(0, MAX_SEED), "error")(text), ({ rule }) => new SetupError(`--seed ${rule}.`))
+
+const scenarioOf = ({ scenario, seed, policy }: Arguments): Scenario => ({
+  ...(scenario === undefined ? BUILT_IN : readJsonFile(scenario, ScenarioFile)),
+  ...(seed !== undefined && { seed: seedOf(seed) }),
+  ...(policy !== undefined && { policy: readJsonFile(policy, Policy) }),
+})
+
+const writing = (path: string, write: () => void) => {
+  try {
+    write()
+  } catch (error) {
+    throw new SetupError(printable(`${path}: cannot be written (${(error as NodeJS.ErrnoException).code}).`))
+  }
+}
+
+/** Finds out before the run, rather than after it, that the report has nowhere to go. */
+const checkReportPath = (path: string, inputs: ReadonlyArray<string | undefined>) => {
+  writing(path, () => closeSync(openSync(path, "a")))
+  const identity = (file: string) => {
+    const { dev, ino } = statSync(file, { bigint: true })
+    return `${dev} ${ino}`
+  }
+  if (inputs.some((input) => input !== undefined && identity(input) === identity(path)))
+    throw new SetupError(printable(`--report would overwrite ${path}, which is an input. Give another name.`))
+}
+
+const progressBar = () => {
+  let shown = -1
+  return (share: number) => {
+    const percent = Math.floor(100 * share)
+    if (percent === shown) return
+    shown = percent
+    process.stderr.write(`\rSimulating [${"#".repeat(percent / 4).padEnd(25, ".")}] ${percent}%`)
+  }
+}
+
+// The process exits as soon as the command returns, which would cut short a long write to a pipe.
+const print = (text: string) =>
+  new Promise((done) => {
+    process.stdout.once("error", done).write(`${text}\n`, done)
+  })
+
+export const runSimulation = async (args: Arguments, options: SimulateOptions = {}): Promise<void> => {
+  const { report } = args
+  const scenario = scenarioOf(args)
+  if (report !== undefined) checkReportPath(report, [args.scenario, args.policy])
+  const onProgress = process.stderr.isTTY ? progressBar() : undefined
+  const results = await simulate(scenario, { ...options, onProgress })
+    .catch((error) => {
+      if (!(error instanceof InvalidInput)) throw error
+      const file = error.message.startsWith("budgets") ? args.scenario : (args.policy ?? args.scenario)
+      throw new SetupError(printable(`${file}: ${error.message}`))
+    })
+    .finally(() => onProgress && process.stderr.write("\r\x1b[K"))
+
+  await print(args.json ? resultsAsJson(results) : resultsAsText(results))
+  for (const warning of results.warnings) console.error(printable(`spendgate: ${warning}`))
+  if (results.violation !== null) {
+    console.error(printable(`spendgate: ${verdictOf(results)} To see it again, add --seed ${results.seed}.`))
+    process.exitCode = 1
+  }
+  if (report === undefined) return
+  writing(report, () => writeFileSync(report, htmlReport(results)))
+  console.error(printable(`Wrote ${report}`))
+}
