@@ -28,7 +28,11 @@ const MAX_PAGES = 10n
 const SKEW_SECONDS = 120
 
 /** The event that spent the nonce. */
-const findSpending = async (client: Client, head: BlockTime, { asset, from, nonce, knownUnusedAtMs }: Authorization) => {
+const findSpending = async (
+  client: Client,
+  head: BlockTime,
+  { asset, from, nonce, knownUnusedAtMs }: Authorization,
+) => {
   const first = await blockBefore(client, head, BigInt(Math.floor(knownUnusedAtMs / 1000) - SKEW_SECONDS))
   const topics = [[USED, CANCELED], pad(from.toLowerCase() as Hex), nonce as Hex]
   const end = first.number + PAGE_BLOCKS * MAX_PAGES
@@ -67,8 +71,7 @@ export const fateOfAuthorization = async (node: NodeAddress, authorization: Auth
 
   const spending = await findSpending(client, head, authorization)
   if (spending === null) return { is: "unknown" }
-  if (spending.canceled)
-    return { is: final !== null && final.number >= spending.block ? "void" : "unknown" }
+  if (spending.canceled) return { is: final !== null && final.number >= spending.block ? "void" : "unknown" }
 
   // One transaction may carry many authorizations. Each is followed by its own transfer.
   const { logs } = await getTransactionReceipt(client, { hash: spending.hash })

@@ -60,7 +60,8 @@ export const blockBefore = async (client: Client, head: BlockTime, seconds: bigi
     low = await getBlock(client, { blockNumber: low.number > step ? low.number - step : 0n })
   }
   for (let round = 0; round < 8 && low.timestamp < seconds && high.number - low.number > NEAR_BLOCKS; round++) {
-    const guess = low.number + ((high.number - low.number) * (seconds - low.timestamp)) / (high.timestamp - low.timestamp)
+    const guess =
+      low.number + ((high.number - low.number) * (seconds - low.timestamp)) / (high.timestamp - low.timestamp)
     if (guess - low.number <= NEAR_BLOCKS) break
     // Aiming a little early makes a good guess the new lower bound.
     const block = await getBlock(client, { blockNumber: guess - NEAR_BLOCKS / 2n })

@@ -1,10 +1,22 @@
+import { readdirSync } from "node:fs"
+import { resolve } from "node:path"
 import { decodePaymentResponseHeader, decodePaymentSignatureHeader } from "@x402/core/http"
 import { authorizationTypes } from "@x402/evm"
 import { ExactEvmScheme } from "@x402/evm/exact/client"
 import { wrapFetchWithPayment, x402Client, x402HTTPClient } from "@x402/fetch"
+import { Miniflare } from "miniflare"
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, vi } from "vitest"
 import { NETWORK, newAccount, serveFacilitator, startChain, USDC_DOMAIN } from "../support/anvil.ts"
-import { HOSTS, startNode, startWorker, tempFolder } from "../support/hosts.ts"
+import {
+  COMPATIBILITY,
+  clientFor,
+  HOSTS,
+  MINIFLARE,
+  migrationStatements,
+  OFFLINE,
+  startNode,
+  tempFolder,
+} from "../support/hosts.ts"
 import { mcpOverHttp } from "../support/mcp.ts"
 
 const SPEND = { amount: 2, merchant: "openai.com", category: "api_call" }
@@ -18,9 +30,9 @@ afterAll(() => chain.stop())
 const officialClient = (account) => new x402Client().register(NETWORK, new ExactEvmScheme(account))
 
 /** A seller with no free scores, a payee of its own and a facilitator of its own. */
-const openShop = async (start, env = {}, facilitatorOptions = {}) => {
+const openShop = async (start, env = {}) => {
   const payTo = newAccount().address
-  const facilitator = await serveFacilitator(chain.facilitator(facilitatorOptions))
+  const facilitator = await serveFacilitator(chain.facilitator())
   const boot = () => start({ ANON_DAILY_LIMIT: "0", PAY_TO: payTo, FACILITATOR_URL: facilitator.url, ...env })
   const shop = {
     payTo,
@@ -103,7 +115,9 @@ describe.each(HOSTS)("selling a score on $name", ({ start }) => {
     })
 
     it("takes exactly 1000 units from the official client over MCP", async () => {
-      const mcp = await mcpOverHttp(shop.server.url, null, { fetch: wrapFetchWithPayment(fetch, officialClient(buyer)) })
+      const mcp = await mcpOverHttp(shop.server.url, null, {
+        fetch: wrapFetchWithPayment(fetch, officialClient(buyer)),
+      })
       const score = await mcp.use("score_spend", SPEND)
       await mcp.close()
       expect(score).toMatchObject({ verdict: "approve", detail: { payment: { payer: buyer.address } } })
@@ -114,7 +128,7 @@ describe.each(HOSTS)("selling a score on $name", ({ start }) => {
       const payment = await shop.sign(buyer)
       const replies = await Promise.all(Array.from({ length: 20 }, () => shop.insist(payment)))
       expect(replies.map(({ status }) => status)).toEqual(Array(20).fill(200))
-      expect(new Set(replies.map(({ body }) => body.detail.check_id ?? body.check_id))).toEqual(
+      expect(new Set(replies.map(({ body }) => body.detail.check_id))).toEqual(
         new Set([expect.stringMatching(/^chk_/)]),
       )
       expect(new Set(replies.map((reply) => receiptOf(reply).transaction)).size).toBe(1)
@@ -153,7 +167,12 @@ describe.each(HOSTS)("selling a score on $name", ({ start }) => {
     it("gives no score for a nonce that was spent on someone else", async () => {
       const payment = await shop.sign(buyer)
       const message = { ...payloadOf(payment).authorization, to: newAccount().address }
-      const typed = { domain: USDC_DOMAIN, types: authorizationTypes, primaryType: "TransferWithAuthorization", message }
+      const typed = {
+        domain: USDC_DOMAIN,
+        types: authorizationTypes,
+        primaryType: "TransferWithAuthorization",
+        message,
+      }
       const { from, to, value, validAfter, validBefore, nonce } = message
       const signature = await buyer.signTypedData(typed)
       shop.facilitator.mishaps.push(async (settle) => {
@@ -181,29 +200,36 @@ describe.each(HOSTS)("selling a score on $name", ({ start }) => {
   })
 })
 
-/** A Worker's D1 files outlive it, as a data folder does. Disposing of Miniflare kills workerd outright. */
-const DURABLE_HOSTS = [
-  {
-    name: "Node",
-    starter: (folder) => (env) => startNode(env, { folder }),
-    kill: (server) => server.stop("SIGKILL"),
-  },
-  {
-    name: "Worker",
-    starter: (folder) => {
-      let boots = 0
-      return (env) => startWorker(env, { d1Persist: folder, migrate: boots++ === 0 })
-    },
-    kill: (server) => server.stop(),
-  },
+/** A Worker whose D1 files outlive it, as a data folder does. Disposing of Miniflare kills workerd outright. */
+const startLastingWorker = async (env, folder) => {
+  const isNew = readdirSync(folder).length === 0
+  const miniflare = new Miniflare({
+    ...MINIFLARE,
+    ...COMPATIBILITY,
+    handleRuntimeStdio: (...streams) => streams.map((stream) => stream.resume()),
+    modules: [{ type: "ESModule", path: resolve("dist/worker/index.js") }],
+    d1Databases: ["DB"],
+    d1Persist: folder,
+    bindings: { ...OFFLINE, ...env },
+  })
+  const { origin } = await miniflare.ready
+  const database = await miniflare.getD1Database("DB")
+  if (isNew) await database.batch(migrationStatements().map((statement) => database.prepare(statement)))
+  return { ...clientFor(origin), stop: () => miniflare.dispose() }
+}
+
+const LASTING_HOSTS = [
+  { name: "Node", start: (env, folder) => startNode(env, { folder }) },
+  { name: "Worker", start: startLastingWorker },
 ]
 
-const SLOW_CASES = DURABLE_HOSTS.flatMap((host) => [true, false].map((readsChain) => ({ ...host, readsChain })))
+const SLOW_CASES = LASTING_HOSTS.flatMap((host) => [true, false].map((readsChain) => ({ ...host, readsChain })))
 
 // Each of these waits out the seller's 12 seconds, so they wait together.
 describe.each(SLOW_CASES)("on $name, reading the chain: $readsChain", { concurrent: true }, (each) => {
   const open = async ({ onTestFinished }) => {
-    const shop = await openShop(each.starter(tempFolder()), each.readsChain ? { RPC_URL: chain.url } : {})
+    const folder = tempFolder()
+    const shop = await openShop((env) => each.start(env, folder), each.readsChain ? { RPC_URL: chain.url } : {})
     onTestFinished(shop.close)
     const buyer = await chain.buyer()
     return { shop, buyer, payment: await shop.sign(buyer) }
@@ -212,8 +238,8 @@ describe.each(SLOW_CASES)("on $name, reading the chain: $readsChain", { concurre
   it("a settle that succeeds but times out moves funds once", { timeout: 120_000 }, async (context) => {
     const { shop, buyer, payment } = await open(context)
     let answer
-    const timedOut = new Promise((resolve) => {
-      answer = resolve
+    const timedOut = new Promise((release) => {
+      answer = release
     })
     shop.facilitator.mishaps.push(async (settle) => (await Promise.all([settle(), timedOut]))[0])
     expectUnsettled(await shop.score(payment))
@@ -227,7 +253,7 @@ describe.each(SLOW_CASES)("on $name, reading the chain: $readsChain", { concurre
     shop.facilitator.mishaps.push(async (settle) => void (await settle()))
     const cut = shop.score(payment).catch(() => {})
     await vi.waitFor(async () => expect(await shop.takings()).toBe(1000), 60_000)
-    await each.kill(shop.server)
+    await shop.server.stop("SIGKILL")
     await cut
     shop.server = await shop.boot()
     if (each.readsChain) await expectPaid(await shop.insist(payment), buyer)

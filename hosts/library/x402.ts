@@ -1,0 +1,5 @@
+export { PaymentDenied } from "../../adapters/wallet/denial.ts"
+export { type GuardedWallet, guardWallet } from "../../adapters/wallet/guard.ts"
+export type { OpenPayment, PaymentStore } from "../../adapters/wallet/open-payments.ts"
+export type { GuardOptions } from "../../adapters/wallet/options.ts"
+export { SpendGateError } from "../../adapters/wire/client.ts"
