@@ -5,6 +5,7 @@ import { wrapFetchWithPayment, x402Client } from "@x402/fetch"
 import { createWalletClient, http, maxUint256, toHex, verifyMessage, verifyTypedData } from "viem"
 import { mnemonicToAccount } from "viem/accounts"
 import { describe, expect, it } from "vitest"
+import { blockBefore } from "../../adapters/chain/node.ts"
 import { guardWallet } from "../../hosts/library/x402.ts"
 import { NETWORK, newAccount, USDC, USDC_DOMAIN } from "../support/anvil.ts"
 import { failureOf, useWalletRig } from "../support/anvil-wallet.ts"
@@ -205,6 +206,13 @@ describe("the chain's word", () => {
       await redeem(request, signature)
       await rig.chain.client.mine({ blocks: 300, interval: 2 })
       expect(await wallet.reconcile()).toEqual({ settled: 1, released: 0, open: 0, problems: [] })
+
+      const { client } = rig.chain
+      const head = await client.getBlock()
+      const target = await client.getBlock({ blockNumber: head.number - 200n })
+      const found = await blockBefore(client, head, target.timestamp)
+      expect(found.timestamp).toBeLessThanOrEqual(target.timestamp)
+      expect(target.number - found.number).toBeLessThan(1000n)
     })
   })
 })

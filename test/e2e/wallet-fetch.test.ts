@@ -1,14 +1,18 @@
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
 import { PERMIT2_ADDRESS } from "@x402/evm"
 import * as Effect from "effect/Effect"
 import * as ManagedRuntime from "effect/ManagedRuntime"
-import { describe, expect, it, onTestFinished } from "vitest"
+import { build } from "esbuild"
+import { generatePrivateKey, privateKeyToAddress } from "viem/accounts"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { embeddedGate } from "../../adapters/embedded/gate.ts"
 import { defaultAgentKey } from "../../core/access/keys.ts"
 import { PaymentDenied, SpendGateError } from "../../hosts/library/x402.ts"
 import { layerMemory } from "../../hosts/memory/layer.ts"
 import { NETWORK, newAccount, serveFacilitator, USDC } from "../support/anvil.ts"
 import { failureOf, useWalletRig } from "../support/anvil-wallet.ts"
-import { HOSTS, standIn, startNode } from "../support/hosts.ts"
+import { HOSTS, launch, standIn, startNode, tempFolder } from "../support/hosts.ts"
 import { mcpOverHttp } from "../support/mcp.ts"
 
 const rig = useWalletRig()
@@ -29,6 +33,12 @@ const started = async (starting) => {
   const running = await starting
   onTestFinished(() => running.stop())
   return running
+}
+
+/** Moves this process's clock, not the chain's. */
+const skipAhead = (seconds) => {
+  vi.setSystemTime(Date.now() + seconds * 1000)
+  onTestFinished(() => vi.useRealTimers())
 }
 
 describe("budgets", () => {
@@ -290,6 +300,32 @@ describe("a hold with no receipt", () => {
     expect(await counted()).toEqual({ spent: 0, held: 0.25 })
   })
 
+  it("is looked at again with no call to reconcile", async () => {
+    const timers = vi.spyOn(globalThis, "setTimeout")
+    onTestFinished(() => timers.mockRestore())
+    const { seller, counted } = await unredeemed()
+    await seller.settle(seller.payments[0])
+    const [tick] = timers.mock.calls.find(([, ms]) => ms === 30_000)
+    await tick()
+    expect(await counted()).toEqual({ spent: 0.25, held: 0 })
+  })
+
+  it("gives way to a new payment only once it has expired, and been refused again", async () => {
+    const { wallet, seller, counted } = await unredeemed()
+    skipAhead(400)
+    await wallet.fetch(seller.url)
+    const [first, again, second] = seller.payments.map(({ payload }) => payload.signature)
+    expect([again === first, second === first, seller.payments.length]).toEqual([true, false, 3])
+    expect(await counted()).toEqual({ spent: 0, held: 0.5 })
+  })
+
+  it("is settled if the chain has proved nothing after a day", async () => {
+    const { wallet, counted } = await unredeemed()
+    skipAhead(90_000)
+    await wallet.reconcile()
+    expect(await counted()).toEqual({ spent: 0.25, held: 0 })
+  })
+
   it("follows Permit2's record of nonces", async () => {
     const offer = { extra: { assetTransferMethod: "permit2" } }
     const [used, unused] = [await unredeemed({ offer }), await unredeemed({ offer })]
@@ -394,4 +430,19 @@ describe("other kinds of seller", () => {
     expect([facilitator.settles(), signed(), await paid()]).toEqual([2, 1, 1000])
     expect(await counted()).toEqual({ spent: 0.001, held: 0 })
   })
+})
+
+it("the manual's example pays, and then exits", async () => {
+  const { agent, seller } = await rig.shopper({ limit: 0.25 })
+  const [, contents] = /```js\n(.*?)```/s.exec(readFileSync("docs/wallet-guard.md", "utf8"))
+  const outfile = join(tempFolder(), "pay.mjs")
+  const alias = { "spendgate/x402": "./hosts/library/x402.ts" }
+  await build({ stdin: { contents, resolveDir: "." }, alias, outfile, bundle: true, format: "esm" })
+  const WALLET_KEY = generatePrivateKey()
+  await rig.chain.token("mint", privateKeyToAddress(WALLET_KEY), 1_000_000n)
+  const env = { WALLET_KEY, SPENDGATE_URL: rig.server.url, SPENDGATE_API_KEY: agent.key, RPC_URL: rig.chain.url }
+  const run = () => launch([seller.url], env, outfile).exited
+  expect(await run()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^200 goods/) })
+  expect(await run()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^blocked/) })
+  expect(await seller.takings()).toBe(250_000)
 })
