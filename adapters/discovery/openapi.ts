@@ -3,6 +3,7 @@ import * as HttpApiEndpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as OpenApi from "@effect/platform/OpenApi"
+import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import { ErrorReply, VERSION } from "../wire/common.ts"
 import type { Endpoint } from "../wire/endpoint.ts"
@@ -20,9 +21,8 @@ const replyOf = ({ reply, contentType }: Endpoint): Schema.Schema.Any =>
 const declare = (endpoint: Endpoint): HttpApiEndpoint.HttpApiEndpoint.Any => {
   const { id, method, path, summary, access, query, body, status = 200 } = endpoint
   // The endpoints are only known at run time here, so their types cannot be carried through the builder.
-  let declared = HttpApiEndpoint.make(method)(id, path)
-    .addSuccess(replyOf(endpoint), { status })
-    .addError(ErrorReply, { status: 400 })
+  let declared = HttpApiEndpoint.make(method)(id, path).addSuccess(replyOf(endpoint), { status })
+
   if (path.includes(":id")) declared = declared.setPath(Schema.Struct({ id: Schema.String })) as never
   if (query) declared = declared.setUrlParams(query as never) as never
   if (body) declared = declared.setPayload(body as never) as never
@@ -50,9 +50,15 @@ export const openApiFor = (endpoints: ReadonlyArray<Endpoint>) => {
     HttpApi.make("spendgate").add(groupOf("public")).add(groupOf("agent")).add(groupOf("owner")),
   )
   const { HttpApiDecodeError: _error, Issue: _issue, PropertyKey: _key, ...schemas } = components.schemas
-  return {
+  const error = JSONSchema.fromAST(ErrorReply.ast, { definitions: {}, topLevelReferenceStrategy: "skip" })
+  const whole = {
     ...document,
     info: { title: "SpendGate", version: VERSION, description: "The spend gate for AI agents." },
-    components: { schemas, securitySchemes: { bearer: { type: "http", scheme: "bearer" } } },
+    components: {
+      schemas: { ...schemas, Error: error },
+      securitySchemes: { bearer: { type: "http", scheme: "bearer" } },
+    },
   }
+  // Effect gives every "any value" the same $id, which validators refuse as a duplicate.
+  return JSON.parse(JSON.stringify(whole, (name, value) => (name === "$id" ? undefined : value))) as object
 }

@@ -5,7 +5,7 @@ import { errorBody } from "../wire/common.ts"
 import { failureReply, type Incoming, json, type Reply } from "./message.ts"
 import type { Route, Services } from "./route.ts"
 
-const CORS = {
+export const CORS = {
   "Access-Control-Allow-Origin": "*",
   "Access-Control-Expose-Headers":
     "PAYMENT-REQUIRED, PAYMENT-RESPONSE, MCP-Protocol-Version, Mcp-Session-Id, X-SpendGate-Quota-Limit, X-SpendGate-Quota-Remaining, X-SpendGate-Quota-Reset",

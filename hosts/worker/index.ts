@@ -3,6 +3,7 @@ import * as Exit from "effect/Exit"
 import * as Runtime from "effect/Runtime"
 import { NO_DATABASE } from "../../adapters/discovery/routes.ts"
 import { json } from "../../adapters/http/message.ts"
+import { CORS } from "../../adapters/http/router.ts"
 import { incomingFrom, responseFrom } from "../../adapters/http/web-standard.ts"
 import type { Fetcher } from "../../adapters/paycheck/paycheck.ts"
 import { type D1Binding, d1Driver } from "../../adapters/sql/d1.ts"
@@ -11,6 +12,7 @@ import { errorBody } from "../../adapters/wire/common.ts"
 import { deliverNotices } from "../../core/notify/deliver.ts"
 import { sweep } from "../../core/upkeep/sweep.ts"
 import { KeepAlive } from "../../ports/background.ts"
+import { StorageUnavailable } from "../../ports/model/errors.ts"
 import { readDeployment } from "../service/deployment.ts"
 import { type Env, SetupError } from "../service/env.ts"
 import { isLoopback } from "../service/loopback.ts"
@@ -65,6 +67,9 @@ const serve = async (request: Request, env: Bindings, execution: Execution): Pro
     return responseFrom(
       json(403, errorBody({ code: "forbidden", message: "A local Worker answers only to its loopback name." })),
     )
+  }
+  if (env.DB === undefined && incoming.method === "POST" && incoming.path.startsWith("/v1/")) {
+    return responseFrom(json(503, errorBody(new StorageUnavailable({ cause: NO_DATABASE })), CORS))
   }
   const running = Runtime.runPromiseExit(
     withService(runtime, KeepAlive, (work) => execution.waitUntil(work)),
