@@ -31,4 +31,10 @@ const buildCommands = async () => {
   for (const file of await readdir("dist/bin")) if (!file.startsWith("chunk-")) await chmod(`dist/bin/${file}`, 0o755)
 }
 
-await Promise.all([buildCommands(), buildWeb()])
+/** The library leaves packages out, so that an app has one copy of effect, and each entry point loads only its own. */
+const buildLibrary = async () => {
+  await rm("dist/lib", { recursive: true, force: true })
+  await build({ ...common, entryPoints: ["hosts/library/*.ts"], outdir: "dist/lib", packages: "external" })
+}
+
+await Promise.all([buildCommands(), buildLibrary(), buildWeb()])

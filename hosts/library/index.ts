@@ -1,0 +1,30 @@
+export { agentFor, authorizeSpend, type GatePorts, releaseSpend, settleSpend } from "../../adapters/embedded/agent.ts"
+export { embeddedGate } from "../../adapters/embedded/gate.ts"
+export { Owner } from "../../adapters/embedded/owner.ts"
+export { NothingPaid, SpendBlocked, SpendPending, withSpend } from "../../adapters/embedded/with-spend.ts"
+export type { DecisionOutput, Gate, SettleInput, SpendInput, SpendOutput } from "../../adapters/wire/gate.ts"
+export { deliverNotices } from "../../core/notify/deliver.ts"
+export { diffPolicies, type PolicyChange } from "../../core/policy/diff.ts"
+export { type Verification, verifyPolicy } from "../../core/policy/verify.ts"
+export { parseScoreRequest } from "../../core/scoring/request.ts"
+export { type Score, scoreSpend } from "../../core/scoring/score.ts"
+export { sweepOldHolds } from "../../core/spends/close.ts"
+export { Deployment } from "../../ports/deployment.ts"
+export { type Change, Ledger, type Standing } from "../../ports/ledger.ts"
+export { MerchantCheck } from "../../ports/merchant-check.ts"
+export {
+  Conflict,
+  type Failure,
+  Forbidden,
+  GuardRefused,
+  InvalidInput,
+  LimitReached,
+  NotFound,
+  StorageUnavailable,
+  Unauthorized,
+} from "../../ports/model/errors.ts"
+export type { Notice, StoredEntry } from "../../ports/model/journal.ts"
+export type { ApiKey } from "../../ports/model/key.ts"
+export { Policy } from "../../ports/model/policy.ts"
+export { DeliveryFailed, Notifier, Outbox } from "../../ports/notifier.ts"
+export { Records } from "../../ports/records.ts"

@@ -1,0 +1,15 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { openSqlite } from "../../adapters/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { StorageUnavailable } from "../../ports/model/errors.ts"
+import { type GateOptions, gateDefaults } from "../memory/layer.ts"
+
+/** The gate on a SQLite file, which is made or migrated as needed. A SpendGate server may have the same file open. */
+export const layerSqlite = (path: string, options?: GateOptions) => {
+  const driver = Effect.acquireRelease(
+    Effect.tryPromise({ try: () => openSqlite(path), catch: (cause) => new StorageUnavailable({ cause }) }),
+    (open) => Effect.promise(open.close),
+  )
+  return Layer.merge(Layer.scopedContext(Effect.map(driver, makeSqlStorage)), gateDefaults(options))
+}
