@@ -1,0 +1,134 @@
+import type { ReplyOf } from "../../../adapters/wire/client.ts"
+import { ACTION_STATUSES } from "../../../ports/model/action.ts"
+import { toMicros, toUsd } from "../../../ports/model/money.ts"
+import { scopeOf } from "./budgets.ts"
+import type { Family } from "./command.ts"
+import { gather, moreAfter, paging } from "./lists.ts"
+import { argument, dollars, flag, keyword, optional, text } from "./options.ts"
+import { aligned, cut, indented, type Lines, show, table, usd, utc } from "./output.ts"
+import { ownerCommand } from "./owner.ts"
+import { penaltiesText } from "./penalties.ts"
+
+type Action = ReplyOf<"POST /v1/admin/actions/:id/approve">
+
+const askOf = ({ amount, spend, increase }: Action): string => {
+  if (amount === null) return "a proposal"
+  if (increase !== null) return `${usd(increase.granted ?? amount)} more for the budget of ${increase.entity_type}`
+  return `${usd(amount)} at ${cut(spend?.merchant ?? "no named merchant", 120)}`
+}
+
+const budgetLine = ({ amount, increase }: Action, line: Action["budgets"][number]): string => {
+  const changeMicros = toMicros(amount ?? 0, "ceil")
+  const micros = (usd: number) => toMicros(usd, "floor")
+  const leftMicros = micros(line.limit) + micros(line.raised) - micros(line.spent) - micros(line.held)
+  const afterMicros = leftMicros + (increase === null ? -changeMicros : changeMicros)
+  const after = afterMicros < 0 ? `${usd(toUsd(-afterMicros))} over` : `${usd(toUsd(afterMicros))} left`
+  const budget = `${usd(line.limit)} ${line.reset_interval ?? "in total"} for ${cut(scopeOf(line), 80)}`
+  return `${budget}: ${usd(line.remaining)} left now, ${after} if approved`
+}
+
+/** As JSON strings, so that where the agent's words end is never in doubt. */
+const agentWords = ({ spend, agent_words: words, kind }: Action): Lines => {
+  const said = spend
+    ? { purpose: spend.request.purpose, category: spend.request.category, merchant: spend.request.merchant }
+    : { summary: words.summary, ...(kind === "proposal" && { type: words.type }), payload: words.payload }
+  return Object.entries({ ...said, agent: words.agent_id })
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => [name, JSON.stringify(value)] as const)
+    .map(([name, text]) => `${name} ${text.length > 1000 ? `${cut(text, 1000)} (cut; --json has it all)` : text}`)
+}
+
+const labelled = (label: string, lines: Lines) => lines.map((line, at) => [at === 0 ? label : "", line])
+
+const card = (action: Action): Lines => {
+  const { spend } = action
+  const minutesLeft = Math.max(0, Math.ceil((Date.parse(action.expires_at) - Date.now()) / 60_000))
+  return [
+    `${action.key_label ?? action.key_id} asks for ${askOf(action)}`,
+    ...indented(
+      aligned([
+        ["Id", action.id],
+        ["Expires", `in ${minutesLeft} min, at ${utc(action.expires_at)}`],
+        ...labelled("Score", spend ? [`${spend.score} of 100${penaltiesText(spend.penalties)}`] : []),
+        ...labelled("Why", spend?.reasons ?? []),
+        ...labelled(
+          "Budget",
+          action.budgets.map((line) => budgetLine(action, line)),
+        ),
+        ...labelled("Agent says", agentWords(action)),
+      ]),
+    ),
+    "",
+  ]
+}
+
+const history = (actions: ReadonlyArray<Action>): Lines =>
+  table(actions, {
+    ASKED: (action) => utc(action.created_at),
+    STATUS: (action) => action.status,
+    KEY: (action) => action.key_label ?? action.key_id,
+    FOR: askOf,
+    "DECIDED BY": (action) => action.decided_by,
+    ID: (action) => action.id,
+  })
+
+const list = ownerCommand(
+  "approvals",
+  {
+    about: "List what is waiting for a decision.",
+    examples: ["", "--status all --limit 20"],
+    takes: { status: optional(keyword("status", [...ACTION_STATUSES, "all"], "Which to list (pending).")), ...paging },
+  },
+  async (call, { status = "pending", limit = 50, cursor, json }) => {
+    const filter = status === "all" ? {} : { status }
+    const page = await gather((at) => call("GET /v1/admin/actions", { query: { ...filter, ...at } }), limit, cursor)
+    show(json, page, ({ data }) => {
+      if (data.length === 0) return [status === "pending" ? "Nothing is waiting for a decision." : "There are none."]
+      if (status !== "pending") return [...history(data), ...moreAfter(page)]
+      const next = "Decide with: spendgate approvals approve ID, or spendgate approvals reject ID --reason TEXT"
+      return [...data.flatMap(card), next, ...moreAfter(page)]
+    })
+  },
+)
+
+const id = argument("id", "The action's id.")
+
+const decided = (verb: string) => (action: Action) => {
+  const lasting = action.increase?.permanent ? ", permanently" : ", this period"
+  const granted = action.increase !== null && action.status === "approved"
+  return [`${verb} ${askOf(action)}${granted ? lasting : ""}, asked by ${action.key_label ?? action.key_id}.`]
+}
+
+const approve = ownerCommand(
+  "approvals approve",
+  {
+    about: "Approve a pending action. A decision is final.",
+    examples: ["ID", "ID --amount 20 --permanent"],
+    takes: {
+      id,
+      amount: optional(dollars("amount", "For a budget increase: grant this much instead.")),
+      permanent: flag("permanent", "For a budget increase: raise the limit for good, not only this period."),
+    },
+  },
+  async (call, { id, amount, permanent, json }) => {
+    const action = await call("POST /v1/admin/actions/:id/approve", { id: id.trim(), body: { amount, permanent } })
+    show(json, action, decided("Approved"))
+  },
+)
+
+const reject = ownerCommand(
+  "approvals reject",
+  {
+    about: "Reject a pending action. A decision is final.",
+    examples: ["ID --reason 'Use the free tier'"],
+    takes: { id, reason: optional(text("reason", "TEXT", "Passed on to the agent.")) },
+  },
+  async (call, { id, reason, json }) =>
+    show(
+      json,
+      await call("POST /v1/admin/actions/:id/reject", { id: id.trim(), body: { reason } }),
+      decided("Rejected"),
+    ),
+)
+
+export const approvals: Family = [list, approve, reject]

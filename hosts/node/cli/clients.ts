@@ -1,0 +1,99 @@
+export interface Connection {
+  readonly key: string
+  /** The server's address. */
+  readonly url: string
+  /** Set when the client may open the data folder itself, and so needs no server. */
+  readonly folder: string | null
+  /** Absolute, since an app started from the desktop has no shell's PATH. */
+  readonly program: { readonly node: string; readonly script: string }
+}
+
+export interface Step {
+  readonly purpose: "mcp" | "proxy"
+  readonly instruction: string
+  readonly format: "shell" | "json" | "toml"
+  readonly text: string
+}
+
+const shellWord = (text: string) => `'${text.replaceAll("'", "'\\''")}'`
+
+const bearer = (key: string) => ({ Authorization: `Bearer ${key}` })
+
+const mcpFile = (where: string, server: object): Step => ({
+  purpose: "mcp",
+  instruction: `For the tools, merge this into ${where}:`,
+  format: "json",
+  text: JSON.stringify({ mcpServers: { spendgate: server } }, null, 2),
+})
+
+const claudeCode = ({ url, key }: Connection): ReadonlyArray<Step> => [
+  {
+    purpose: "mcp",
+    instruction: "For the tools, run:",
+    format: "shell",
+    text: `claude mcp add --transport http --scope user spendgate ${shellWord(`${url}/mcp`)} --header 'Authorization: Bearer ${key}'`,
+  },
+  {
+    purpose: "proxy",
+    instruction:
+      "To budget its model calls too, give the server ANTHROPIC_API_KEY (they are billed to that key, not to a subscription), and merge this into ~/.claude/settings.json:",
+    format: "json",
+    text: JSON.stringify({ env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_AUTH_TOKEN: key } }, null, 2),
+  },
+]
+
+const claudeDesktop = ({ url, key, folder, program }: Connection): ReadonlyArray<Step> => [
+  mcpFile("claude_desktop_config.json (Settings, Developer, Edit Config), and restart the app", {
+    command: program.node,
+    args: [program.script, "mcp", ...(folder === null ? [] : ["--data", folder])],
+    env: { ...(folder === null && { SPENDGATE_URL: url }), SPENDGATE_API_KEY: key },
+  }),
+]
+
+// A JSON string is also a TOML string.
+const codex = ({ url, key }: Connection): ReadonlyArray<Step> => [
+  {
+    purpose: "mcp",
+    instruction: "For the tools, add this to the end of ~/.codex/config.toml:",
+    format: "toml",
+    text: [
+      "[mcp_servers.spendgate]",
+      `url = ${JSON.stringify(`${url}/mcp`)}`,
+      `http_headers = { Authorization = "Bearer ${key}" }`,
+      "tool_timeout_sec = 330 # longer than a wait for your approval",
+    ].join("\n"),
+  },
+  {
+    purpose: "proxy",
+    instruction:
+      "To budget its model calls too, give the server OPENAI_API_KEY (they are billed to that key, not to a subscription), and put this in the same file, just above its first [table]:",
+    format: "toml",
+    text: [
+      'model_provider = "spendgate"',
+      "",
+      "[model_providers.spendgate]",
+      'name = "SpendGate"',
+      `base_url = ${JSON.stringify(`${url}/v1`)}`,
+      'env_key = "SPENDGATE_API_KEY"',
+      'wire_api = "responses"',
+    ].join("\n"),
+  },
+  {
+    purpose: "proxy",
+    instruction: "Then, in the shell that starts Codex:",
+    format: "shell",
+    text: `export SPENDGATE_API_KEY=${key}`,
+  },
+]
+
+export const CLIENT_NAMES = ["claude-code", "claude-desktop", "cursor", "codex", "windsurf"] as const
+
+export const CLIENTS: Readonly<Record<(typeof CLIENT_NAMES)[number], (to: Connection) => ReadonlyArray<Step>>> = {
+  "claude-code": claudeCode,
+  "claude-desktop": claudeDesktop,
+  cursor: ({ url, key }) => [mcpFile("~/.cursor/mcp.json", { url: `${url}/mcp`, headers: bearer(key) })],
+  codex,
+  windsurf: ({ url, key }) => [
+    mcpFile("~/.codeium/windsurf/mcp_config.json", { serverUrl: `${url}/mcp`, headers: bearer(key) }),
+  ],
+}

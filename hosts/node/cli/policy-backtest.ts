@@ -1,0 +1,83 @@
+import * as Args from "@effect/cli/Args"
+import * as Schema from "effect/Schema"
+import type { Call } from "../../../adapters/wire/client.ts"
+import { presentRequest } from "../../../adapters/wire/spend.ts"
+import { NewBudget } from "../../../core/budgets/manage.ts"
+import { isoTime } from "../../../core/ledger/time.ts"
+import type { Replayed } from "../../../core/policy/backtest.ts"
+import type { StoredEntry } from "../../../ports/model/journal.ts"
+import { toUsd } from "../../../ports/model/money.ts"
+import { Policy } from "../../../ports/model/policy.ts"
+import { readJsonFile } from "./json-file.ts"
+import { keyIdOf } from "./lists.ts"
+import { argument, optional, text } from "./options.ts"
+import { counted, cut, show, usd, utc } from "./output.ts"
+import { ownerCommand } from "./owner.ts"
+import { verdictText } from "./policy-study.ts"
+
+/** Stops at the entry that was newest at the start, or a busy server would never let it finish. */
+async function* journalOf(call: Call): AsyncGenerator<StoredEntry> {
+  const last = (await call("GET /v1/admin/audit", { query: { limit: 1 } })).data[0]?.sequence ?? 0
+  for (let after = 0; after < last; ) {
+    const entries = (await call("GET /v1/admin/audit/stored", { query: { after } })).data as ReadonlyArray<StoredEntry>
+    yield* entries.filter(({ sequence }) => sequence <= last)
+    after = entries.at(-1)?.sequence ?? last
+  }
+}
+
+/** A budget for a key that does not exist would look like protection and give none. */
+const readBudgets = async (call: Call, file: string) => {
+  const budgets: Array<typeof NewBudget.Type> = []
+  for (const budget of readJsonFile(file, Schema.Array(NewBudget))) {
+    const { entity_type: type, entity_id: id = "*" } = budget
+    budgets.push(type === "api_key" && id !== "*" ? { ...budget, entity_id: await keyIdOf(call, id) } : budget)
+  }
+  return budgets
+}
+
+const presentDifference = ({ sequence, atMs, key, request, was, would }: Replayed) => ({
+  sequence,
+  at: isoTime(atMs),
+  key,
+  request: presentRequest(request),
+  was: { verdict: was.verdict, reason_codes: was.reasonCodes },
+  would: { verdict: would.verdict, reason_codes: would.reasonCodes },
+})
+
+type Difference = ReturnType<typeof presentDifference>
+
+const differenceText = ({ at, key, request, was, would }: Difference) => [
+  `${utc(at)}  ${key.label ?? key.id}: ${usd(request.amount)} at ${cut(request.merchant ?? "no named merchant", 60)}`,
+  `  was ${verdictText(was)}, would be ${verdictText(would)}`,
+]
+
+export const backtestCommand = ownerCommand(
+  "policy backtest",
+  {
+    about: "Replay the journal under another policy or other budgets, and list what would have gone differently.",
+    examples: ["policy.json", "--budgets budgets.json --json"],
+    takes: {
+      file: Args.optional(argument("file", "A policy file, in place of the policy of the time.")),
+      budgets: optional(text("budgets", "FILE", "A JSON list of budgets, in place of the budgets of the time.")),
+    },
+  },
+  async (call, { file, budgets, json }) => {
+    const alternative = {
+      policy: file._tag === "Some" ? readJsonFile(file.value, Policy) : undefined,
+      budgets: budgets === undefined ? undefined : await readBudgets(call, budgets),
+    }
+    const { backtest } = await import("../../memory/backtest.ts")
+    const differences: Array<Difference> = []
+    const totals = await backtest(journalOf(call), alternative, (replayed) =>
+      json ? differences.push(presentDifference(replayed)) : show(false, presentDifference(replayed), differenceText),
+    )
+    const approved = { was: toUsd(totals.approvedMicros.was), would: toUsd(totals.approvedMicros.would) }
+    const among = counted(totals.decisions, "decision")
+    show(json, { entries: totals.entries, decisions: totals.decisions, approved, differences }, () => [
+      totals.differences === 0
+        ? `No difference in ${among}.`
+        : `${counted(totals.differences, "difference")} in ${among}.`,
+      `${usd(approved.was)} was approved, and ${usd(approved.would)} would have been.`,
+    ])
+  },
+)

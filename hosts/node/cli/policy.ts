@@ -1,0 +1,61 @@
+import { Policy } from "../../../ports/model/policy.ts"
+import type { Family } from "./command.ts"
+import { readJsonFile } from "./json-file.ts"
+import { argument, optional, whole } from "./options.ts"
+import { counted, indented, show, table, usd } from "./output.ts"
+import { ownerCommand } from "./owner.ts"
+import { backtestCommand } from "./policy-backtest.ts"
+import { diffCommand, verifyCommand } from "./policy-study.ts"
+
+const current = ownerCommand(
+  "policy",
+  { about: "Print the policy in force, as a file that `policy set` takes.", examples: ["> policy.json"], takes: {} },
+  async (call) => show(true, await call("GET /v1/admin/policy"), () => []),
+)
+
+const set = ownerCommand(
+  "policy set",
+  {
+    about: "Replace the policy with a file's. Omitted keys take their defaults.",
+    examples: ["policy.json"],
+    takes: { file: argument("file", "A policy file.") },
+  },
+  async (call, { file, json }) =>
+    show(json, await call("PUT /v1/admin/policy", { body: readJsonFile(file, Policy) }), (policy) => {
+      const limit = policy.unattended_daily_limit
+      const unattended = limit === null ? "no limit" : `${usd(limit)} a day for each key`
+      return [
+        `The policy is replaced: ${counted(policy.rules.length, "rule")}, ${counted(policy.known_merchants.length, "known merchant")}, and ${unattended} on unattended spending.`,
+      ]
+    }),
+)
+
+const exposure = ownerCommand(
+  "policy exposure",
+  {
+    about: "Show the most that agents could spend with no human.",
+    examples: ["", "--hours 72"],
+    takes: { hours: optional(whole("hours", 1, 8784, "How far ahead to look (12).")) },
+  },
+  async (call, { hours, json }) =>
+    show(json, await call("GET /v1/admin/exposure", { query: { hours } }), (bound) => [
+      bound.ceiling === null
+        ? `Unbounded over the next ${counted(bound.hours, "hour")}: ${bound.unbounded_because}`
+        : `At most ${usd(bound.ceiling)} can be approved with no human in the next ${counted(bound.hours, "hour")}.`,
+      ...(bound.keys.length === 0
+        ? []
+        : [
+            "",
+            ...table(bound.keys, {
+              KEY: (key) => key.label,
+              "AT MOST": (key) => key.ceiling ?? "unbounded",
+              ID: (key) => key.key_id,
+            }),
+          ]),
+      "",
+      "This assumes:",
+      ...indented(bound.assumes),
+    ]),
+)
+
+export const policy: Family = [current, set, verifyCommand, diffCommand, backtestCommand, exposure]

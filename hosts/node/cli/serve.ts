@@ -1,0 +1,41 @@
+import { dataFolder } from "../data-folder.ts"
+import { command, type Family } from "./command.ts"
+import { mistyped } from "./failure.ts"
+import { data, flag, optional, text, whole } from "./options.ts"
+
+export const DEFAULT_HOST = "127.0.0.1"
+export const DEFAULT_PORT = 43123
+
+export const serve: Family = [
+  command(
+    "serve",
+    {
+      about: "Run the server. Its first start prints an owner key and an agent key.",
+      examples: ["", "--port 8080 --data ./spendgate-data", "--memory"],
+      takes: {
+        port: optional(whole("port", 0, 65_535, `The port (${DEFAULT_PORT}); 0 picks a free one.`)),
+        host: optional(text("host", "ADDRESS", `The address to listen on (${DEFAULT_HOST}).`)),
+        memory: flag("memory", "Keep everything in memory, and lose it on exit."),
+        data,
+      },
+    },
+    async ({ port = DEFAULT_PORT, host = DEFAULT_HOST, memory, data }) => {
+      if (memory && data !== undefined) throw mistyped("Give --data or --memory, not both.")
+      const folder = memory ? null : dataFolder(process.env, data)
+      await (await import("../serve.ts")).serve(process.env, { host, port, folder })
+    },
+  ),
+]
+
+export const mcp: Family = [
+  command(
+    "mcp",
+    {
+      about:
+        "Serve MCP over standard input and output, as SPENDGATE_API_KEY. With SPENDGATE_URL, relay to that server.",
+      examples: ["", "--data ./spendgate-data"],
+      takes: { data },
+    },
+    async ({ data }) => (await import("../stdio.ts")).serveMcp(process.env, data),
+  ),
+]
