@@ -45,7 +45,7 @@ describe("amounts", () => {
     [".5", ".5"],
     ["5.", "5"],
     ["0.07 USD", "0.07"],
-  ])("reads %j", (typed, amount) => expect(readAmount(typed)).toEqual(Either.right(amount)))
+  ])("reads case %#", (typed, amount) => expect(readAmount(typed)).toEqual(Either.right(amount)))
 
   it.each([
     ["1,5", "ambiguous"],
@@ -57,7 +57,7 @@ describe("amounts", () => {
     ["€5", "not an amount"],
     ["5k", "not an amount"],
     ["0x10", "not an amount"],
-  ])("refuses %j", (typed, cause) => expect(readAmount(typed).left).toContain(cause))
+  ])("refuses case %#", (typed, cause) => expect(readAmount(typed).left).toContain(cause))
 })
 
 describe("with no key and no folder", () => {
@@ -204,7 +204,7 @@ describe("on a server started with SPENDGATE_OWNER_KEY", () => {
 
   it("keeps an agent's words from driving the terminal, and columns straight", async () => {
     const agent = await server.agent({ label: "研究エージェント" })
-    await agent.spend(0.1, { merchant: `https://openai.com/${HOSTILE}`, category: "api_call" })
+    await agent.post(`/v1/spends/${(await agent.spend(0.1)).spend_id}/settle`, { model: HOSTILE })
     await (await server.agent()).spend(0.2)
     await agent.spend(30, { purpose: HOSTILE, agent_id: HOSTILE })
     const mcp = await mcpOverHttp(server.url, agent.key)

@@ -38,10 +38,12 @@ export const keyLabels = async (call: Call): Promise<(id: string) => string> => 
   return (id) => labels.get(id) ?? id
 }
 
+const folded = (name: string) => name.normalize("NFKC").trim().toLowerCase()
+
 /** The id of the key that was named by its id or its label. A live key outranks a revoked one. */
 export const keyIdOf = async (call: Call, name: string): Promise<string> => {
-  const wanted = name.trim().toLowerCase()
-  const named = (await allKeys(call)).data.filter(({ id, label }) => id === wanted || label?.toLowerCase() === wanted)
+  const wanted = folded(name)
+  const named = (await allKeys(call)).data.filter(({ id, label }) => id === wanted || folded(label ?? "") === wanted)
   const live = named.filter((key) => key.revoked_at === null)
   const ids = (live.length > 0 ? live : named).map(({ id }) => id)
   if (ids[0] !== undefined && ids.length === 1) return ids[0]

@@ -1,5 +1,5 @@
 import * as Either from "effect/Either"
-import type { SpendClass } from "../../../core/policy/classes.ts"
+import { ANY_OTHER, type SpendClass } from "../../../core/policy/classes.ts"
 import type { PolicyChange, Side } from "../../../core/policy/diff.ts"
 import type { Verification } from "../../../core/policy/verify.ts"
 import type { InvalidInput } from "../../../ports/model/errors.ts"
@@ -21,12 +21,12 @@ const studied = <A>(result: Either.Either<A, InvalidInput>): A =>
   Either.getOrThrowWith(result, ({ message }) => new CommandFailure(EXIT.failed, message))
 
 /** Null stands for any key, or model, that no rule names. */
-const presentClass = (spend: SpendClass, anyOther: string) => ({
+const presentClass = (spend: SpendClass) => ({
   merchant: spend.merchant,
   category: spend.category,
   source: spend.source,
-  key_id: spend.keyId === anyOther ? null : spend.keyId,
-  model: spend.model === anyOther ? null : spend.model,
+  key_id: spend.keyId === ANY_OTHER ? null : spend.keyId,
+  model: spend.model === ANY_OTHER ? null : spend.model,
   currency: spend.currency,
   risk_hints: spend.hints,
   merchant_verdict: spend.merchantVerdict,
@@ -49,12 +49,12 @@ const classText = (spend: ReturnType<typeof presentClass>): string =>
 export const verdictText = (side: { verdict: string; reason_codes: Lines; rules?: Lines }): string =>
   `${side.verdict} (${[...side.reason_codes, ...(side.rules ?? []).map((name) => `"${name}"`)].join(", ")})`
 
-const presentVerification = (result: Verification, anyOther: string) => ({
+const presentVerification = (result: Verification) => ({
   passed: result.breaches.length === 0,
   breaches: result.breaches.map(({ kind, name, spend, amountMicros, verdict, reasonCodes }) => ({
     kind,
     name,
-    spend: { amount: toUsd(amountMicros), ...presentClass(spend, anyOther) },
+    spend: { amount: toUsd(amountMicros), ...presentClass(spend) },
     verdict,
     reason_codes: reasonCodes,
   })),
@@ -93,8 +93,7 @@ export const verifyCommand = command(
   async ({ file, seed, json }) => {
     const policy = readJsonFile(file, Policy)
     const { verifyPolicy } = await import("../../../core/policy/verify.ts")
-    const { ANY_OTHER } = await import("../../../core/policy/classes.ts")
-    const result = presentVerification(studied(verifyPolicy(policy, { ...study(), seed })), ANY_OTHER)
+    const result = presentVerification(studied(verifyPolicy(policy, { ...study(), seed })))
     show(json, result, verificationText)
     if (!result.passed) process.exitCode = EXIT.failed
   },
@@ -102,11 +101,11 @@ export const verifyCommand = command(
 
 const presentSide = ({ verdict, reasonCodes, rules }: Side) => ({ verdict, reason_codes: reasonCodes, rules })
 
-const presentChange = (change: PolicyChange, anyOther: string) => ({
+const presentChange = (change: PolicyChange) => ({
   loosens: change.loosens,
   before: presentSide(change.before),
   after: presentSide(change.after),
-  example: presentClass(change.example, anyOther),
+  example: presentClass(change.example),
   from: toUsd(change.fromMicros),
   to: toUsd(change.toMicros),
   used_allowance: toUsd(change.usedAllowanceMicros),
@@ -138,8 +137,7 @@ export const diffCommand = command(
   async ({ oldFile, newFile, exitCode, json }) => {
     const [old, next] = [readJsonFile(oldFile, Policy), readJsonFile(newFile, Policy)]
     const { diffPolicies } = await import("../../../core/policy/diff.ts")
-    const { ANY_OTHER } = await import("../../../core/policy/classes.ts")
-    const changes = studied(diffPolicies(old, next, study())).map((change) => presentChange(change, ANY_OTHER))
+    const changes = studied(diffPolicies(old, next, study())).map(presentChange)
     const looser = changes.filter(({ loosens }) => loosens).length
     show(json, { changes }, () =>
       changes.length === 0
