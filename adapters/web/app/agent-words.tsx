@@ -1,15 +1,16 @@
 import type { Decision } from "./api.ts"
 import { Facts, Said } from "./layout.tsx"
+import { tagsText } from "./words.ts"
 
 export const requestFacts = (request: Decision["request"]) => ({
   Merchant: request.merchant,
   Category: request.category,
-  Currency: request.currency === "USD" ? null : request.currency,
+  Currency: ["USD", "USDC"].includes(request.currency) ? null : request.currency,
   Model: request.model,
   Agent: request.agent_id,
   Session: request.session_id,
   Customer: request.customer,
-  Tags: request.tags,
+  Tags: tagsText(request.tags),
   Hints: request.risk_hints.join(", "),
   Wallet: request.from_wallet,
 })

@@ -77,7 +77,7 @@ export const AlwaysAllow = ({ merchant, amount, keyId, codes, approve }: Props) 
   return (
     <Ask
       opener={`Always allow up to ${usd(amount)}…`}
-      look="quiet"
+      look={approve && "quiet"}
       title="Always allow this merchant"
       submit={approve ? `Save and approve ${usd(amount)}` : "Save rule"}
       onSubmit={save}

@@ -39,13 +39,13 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
           <b>
             <Said text={name ?? budgetName(line)} />
           </b>{" "}
-          <span class="muted">
+          <span class="muted limit">
             {usd(line.limit)} {interval ? PERIODS[interval].toLowerCase() : "in total"}
             {line.raised > 0 && ` + ${usd(line.raised)} granted`}
           </span>
         </span>
         <span class="figure">
-          {left(0, change === undefined ? roughUsd : usd)}
+          {change === undefined ? left(0, roughUsd) : left(0, usd).replace(" left", "")}
           {change !== undefined && <b class={leftMicros(change) < 0 ? "error" : ""}> → {left(change, usd)}</b>}
         </span>
       </div>
@@ -67,7 +67,7 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
             <i class="asked" /> this request
           </span>
         )}
-        {resetsAt && <span class="last">Resets in {timeUntil(resetsAt)}</span>}
+        {resetsAt && change === undefined && <span class="last">Resets in {timeUntil(resetsAt)}</span>}
       </div>
     </div>
   )

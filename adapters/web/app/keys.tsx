@@ -5,7 +5,7 @@ import { Ask, Dialog, Field, useAttempt, type Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Badge, Empty, Heading } from "./layout.tsx"
 import { Snippet } from "./snippet.tsx"
-import { when } from "./words.ts"
+import { tagsText, when } from "./words.ts"
 import { useWorkspace } from "./workspace.ts"
 
 const tagsIn = (text: string) => {
@@ -28,7 +28,7 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
   const patch = (body: { frozen?: boolean; label?: string }) => call("PATCH /v1/admin/keys/:id", { id, body })
   const notes = [
     apiKey.user,
-    ...Object.entries(apiKey.tags).map((pair) => pair.join("=")),
+    tagsText(apiKey.tags),
     revokedAt ? `revoked ${when(revokedAt)}` : `made ${when(apiKey.created_at)}`,
   ]
   return (
@@ -39,7 +39,7 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
           {(revokedAt || frozen) && <Badge tone="bad">{revokedAt ? "revoked" : "frozen"}</Badge>}
         </span>
         <small class="muted">
-          <code>{apiKey.prefix}…</code> {notes.filter(Boolean).join(" · ")}
+          <code>{apiKey.prefix}…</code> · {notes.filter(Boolean).join(" · ")}
         </small>
         {error && (
           <small class="error" role="alert">

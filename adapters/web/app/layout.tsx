@@ -68,9 +68,7 @@ export const Pager = ({ pages: { number, newer, older } }: { pages: Paged<unknow
 
 const textOf = (value: unknown): string => {
   if (typeof value !== "object" || value === null) return String(value ?? "")
-  return Object.keys(value).length === 0
-    ? ""
-    : JSON.stringify(value, null, 2).replace(/^.{0,60}$/s, () => JSON.stringify(value))
+  return Object.keys(value).length === 0 ? "" : JSON.stringify(value, null, 2)
 }
 
 /** Named values. Empty ones are left out. */

@@ -6,7 +6,7 @@ import { Ask, Field, useAttempt, type Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Badge, Empty, Facts, Heading, Pager, Problem, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
-import { when } from "./words.ts"
+import { tagsText, when } from "./words.ts"
 import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
 
 const TONES = { held: "warn", settled: "good", released: "plain" } as const
@@ -83,7 +83,7 @@ const Row = ({ spend }: { spend: Spend }) => {
             Agent: spend.agent_id,
             Session: spend.session_id,
             Customer: spend.customer,
-            Tags: spend.tags,
+            Tags: tagsText(spend.tags),
           }}
         />
       </div>

@@ -63,7 +63,7 @@ const Exposure = () => {
                   ? "No ceiling"
                   : `At most ${roughUsd(Math.ceil(Math.round(ceiling * 1e6) / 1e4) / 100)}`}
               </strong>{" "}
-              by this time tomorrow
+              <span class="horizon">{ceiling === null && "on spending "}by this time tomorrow</span>
             </p>
             {ceiling === null ? (
               <small class="muted">

@@ -1,9 +1,10 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
+import type { SpendGateError } from "../../wire/client.ts"
 import { typedDollars, usd } from "../dollars.ts"
 import { AgentWords, requestFacts } from "./agent-words.tsx"
 import { AlwaysAllow } from "./always-allow.tsx"
 import { type Action, call } from "./api.ts"
-import { BudgetBar, useBudgetName } from "./budget-bar.tsx"
+import { BudgetBar } from "./budget-bar.tsx"
 import { Ask, Field, Tick, useAttempt } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Badge, Problem, Said } from "./layout.tsx"
@@ -77,25 +78,27 @@ export const titleOf = ({ amount, spend, increase, agent_words: words }: Action)
 export const RequestCard = ({ action, position }: { action: Action; position: number }) => {
   const { id, amount, spend, increase, budgets, agent_words: words } = action
   const { announce } = useWorkspace()
-  const budgetName = useBudgetName()
+
   const { busy, error, attempt } = useAttempt()
   const moved = useJustMoved(position)
+  // If someone else decided first, the card leaves the list and takes its error with it.
+  const unsuccessful = (failure: SpendGateError): never => {
+    if (failure.status === 409) announce(`Your answer was not taken. ${failure.message}`)
+    throw failure
+  }
   const approve = async (body: { amount?: string; permanent?: boolean } = {}) => {
-    const granted = (await call("POST /v1/admin/actions/:id/approve", { id, body })).increase?.granted
+    const granted = (await call("POST /v1/admin/actions/:id/approve", { id, body }).catch(unsuccessful)).increase
+      ?.granted
     announce(granted ? `Granted ${usd(granted)} more budget.` : `Approved ${titleOf(action)}.`)
   }
   const reject = async (reason: string) => {
-    await call("POST /v1/admin/actions/:id/reject", { id, body: { reason: reason || undefined } })
+    await call("POST /v1/admin/actions/:id/reject", { id, body: { reason: reason || undefined } }).catch(unsuccessful)
     announce(`Rejected ${titleOf(action)}.`)
   }
   const [line] = budgets
   const overStrict =
     spend && budgets.some(({ policy, remaining }) => policy === "strict_block" && (amount ?? 0) > remaining)
-  const subject = spend
-    ? `at ${spend.merchant ?? "no named merchant"}`
-    : increase && line
-      ? `for ${budgetName(line)}`
-      : ""
+  const subject = spend ? `at ${spend.merchant ?? "no named merchant"}` : increase ? "more budget" : ""
   return (
     <article class="card request">
       <div class="spread">
@@ -107,11 +110,7 @@ export const RequestCard = ({ action, position }: { action: Action; position: nu
         </time>
       </div>
       <h2>
-        {amount === null ? (
-          <Said text={words.type} />
-        ) : (
-          <span class="amount">{`${increase ? "+" : ""}${usd(amount)}`}</span>
-        )}{" "}
+        {amount === null ? <Said text={words.type} /> : <span class="amount">{usd(amount)}</span>}{" "}
         <Said text={subject} />
       </h2>
       <div class="evidence">
@@ -127,7 +126,9 @@ export const RequestCard = ({ action, position }: { action: Action; position: nu
           {increase &&
             (line ? (
               <p class="muted">
-                {line.resets_at ? "The increase lasts until the budget resets." : "This budget never resets."}
+                {line.resets_at
+                  ? `The increase lasts until the budget resets, in ${timeUntil(line.resets_at)}.`
+                  : "This budget never resets."}
               </p>
             ) : (
               <p class="notice warn">This budget has been deleted.</p>

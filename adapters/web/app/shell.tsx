@@ -35,7 +35,7 @@ export const Shell = ({ session }: { session: Session }) => {
   const [toast, setToast] = useState<{ message: string } | null>(null)
   const main = useRef<HTMLElement>(null)
   const keys = useLoad(() => everyPage((query) => call("GET /v1/admin/keys", { query })), "", 30_000)
-  const pending = useLoad(readPending, "", screen.name === "inbox" ? 2000 : 5000)
+  const pending = useLoad(readPending, "", screen.name === "inbox" ? 3000 : 10_000)
   const frozen = useLoad(() => call("GET /v1/admin/freeze")).value?.frozen ?? false
   const waiting = pending.value?.length ?? 0
 

@@ -6,6 +6,11 @@ export const when = (iso: string): string => dateTime.format(new Date(iso))
 
 export const count = (n: number, noun: string): string => `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`
 
+export const tagsText = (tags: Readonly<Record<string, string>>): string =>
+  Object.entries(tags)
+    .map((pair) => pair.join("="))
+    .join(", ")
+
 export const timeUntil = (iso: string): string => {
   const minutes = Math.round((Date.parse(iso) - Date.now()) / 60_000)
   if (minutes < 1) return "under a minute"

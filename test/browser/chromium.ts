@@ -1,0 +1,71 @@
+import { existsSync } from "node:fs"
+import { delimiter, join } from "node:path"
+import { chromium } from "playwright-core"
+import { expect, onTestFinished } from "vitest"
+import { OWNER_KEY } from "../support/hosts.ts"
+
+export const launchChromium = () => {
+  const executablePath = process.env.PATH.split(delimiter)
+    .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
+    .find(existsSync)
+  if (!executablePath) throw new Error("The browser tests need chromium on PATH. On Debian: apt-get install chromium")
+  return chromium.launch({ executablePath })
+}
+
+/** A page with no cookies. The test fails if a script throws, or if the content security policy refuses anything. */
+export const newPage = async (browser, options = {}) => {
+  const context = await browser.newContext({ locale: "en-US", ...options })
+  const page = await context.newPage()
+  const faults = []
+  page.on("pageerror", (error) => faults.push(error.message))
+  page.on(
+    "console",
+    (message) => /Content.Security.Policy|Trusted/i.test(message.text()) && faults.push(message.text()),
+  )
+  onTestFinished(async () => {
+    await context.close()
+    expect(faults).toEqual([])
+  })
+  return page
+}
+
+/** Opens a screen by its link, through the sign-in form. */
+export const openScreen = async (browser, host, screen, { key = OWNER_KEY, ...options } = {}) => {
+  const page = await newPage(browser, options)
+  await page.goto(`${host.url}/app/#/${screen}`)
+  await page.getByLabel("Owner key").fill(key)
+  await page.keyboard.press("Enter")
+  await page.getByRole("navigation", { name: "Screens" }).waitFor()
+  return page
+}
+
+export const goTo = async (page, title) => {
+  await page.getByRole("navigation", { name: "Screens" }).getByRole("link", { name: title }).click()
+  await page.getByRole("heading", { level: 1, name: title }).waitFor()
+}
+
+export const press = (scope, name) => scope.getByRole("button", { name, exact: typeof name === "string" }).click()
+
+export const eventually = (read) => expect.poll(read, { timeout: 30_000 })
+
+export const shows = (locator, text) => eventually(() => locator.textContent()).toContain(text)
+
+/** Fills the open dialog's fields by label, submits it, and waits for it to close. */
+export const complete = async (page, fields, submit) => {
+  const dialog = page.getByRole("dialog")
+  for (const [label, value] of Object.entries(fields)) {
+    const field = dialog.getByLabel(label, { exact: typeof value !== "boolean" })
+    await (typeof value === "boolean"
+      ? field.setChecked(value)
+      : value.label
+        ? field.selectOption(value)
+        : field.fill(value))
+  }
+  await press(dialog, submit)
+  await dialog.getByRole("button", { name: submit }).waitFor({ state: "detached" })
+}
+
+export const fitsSideways = async (page) =>
+  expect(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth)).toBeLessThanOrEqual(0)
+
+export const PHONE = { viewport: { width: 375, height: 720 }, colorScheme: "dark" }
