@@ -24,6 +24,9 @@ const buildPages = async (outdir, api, entryPoints = {}) => {
     minify: true,
     format: "esm",
     target: ["es2022", "chrome111", "firefox121", "safari16.4"],
+    loader: { ".svg": "file" },
+    assetNames: "[name]",
+    publicPath: "/",
     define: { API_ORIGIN: JSON.stringify(api) },
     logLevel: "warning",
   })
