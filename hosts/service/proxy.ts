@@ -1,4 +1,33 @@
 import type { Route } from "../../adapters/http/route.ts"
-import type { Env } from "./env.ts"
+import { nodeTransport } from "../../adapters/llm/node-transport.ts"
+import { proxyRoutes } from "../../adapters/llm/routes.ts"
+import type { Transport } from "../../adapters/llm/transport.ts"
+import type { Upstream } from "../../adapters/llm/upstream.ts"
+import { workerTransport } from "../../adapters/llm/worker-transport.ts"
+import { cataloguePrices } from "../../adapters/prices/catalogue.ts"
+import type { Provider } from "../../ports/prices.ts"
+import { type Env, SetupError, secretSetting, urlSetting } from "./env.ts"
 
-export const proxyRoutesFrom = (_env: Env): ReadonlyArray<Route> => []
+const upstreamFrom = (env: Env, provider: Provider, transport: Transport): Upstream => {
+  const keySetting = `${provider.toUpperCase()}_API_KEY`
+  const urlName = `${provider.toUpperCase()}_UPSTREAM_URL`
+  const url = urlSetting(env, urlName) ?? `https://api.${provider}.com`
+  if (/[?#]/.test(url)) throw new SetupError(`${urlName} must not have a query or a fragment.`)
+  const key = secretSetting(env, keySetting)
+  return {
+    provider,
+    // People paste an SDK's base URL, which ends in the /v1 that every route adds.
+    url: url.replace(/\/v1$/, ""),
+    // A shell that is set up for an agent has a SpendGate key under this name, and that must not go to a provider.
+    key: key?.startsWith("sg_") ? null : key,
+    keySetting,
+    transport,
+  }
+}
+
+export const proxyRoutesFrom = (env: Env): ReadonlyArray<Route> => {
+  const transport = globalThis.navigator?.userAgent === "Cloudflare-Workers" ? workerTransport : nodeTransport()
+  const openai = upstreamFrom(env, "openai", transport)
+  const anthropic = upstreamFrom(env, "anthropic", transport)
+  return proxyRoutes({ openai, anthropic }, cataloguePrices({ openai: openai.url, anthropic: anthropic.url }))
+}
