@@ -4,7 +4,7 @@ import type * as Fiber from "effect/Fiber"
 
 /** How a host learns of work that must outlive its request: a Worker's `waitUntil`, or a server's drain. */
 export class KeepAlive extends Context.Reference<KeepAlive>()("spendgate/KeepAlive", {
-  defaultValue: (): ((work: Promise<unknown>) => void) => () => {},
+  defaultValue: (): ((work: Promise<unknown>, fiber: Fiber.RuntimeFiber<unknown, unknown>) => void) => () => {},
 }) {}
 
 /** Starts work that goes on even if the caller is interrupted or disconnects. */
@@ -13,6 +13,6 @@ export const inBackground = <A, E, R>(
 ): Effect.Effect<Fiber.RuntimeFiber<A, E>, never, R> =>
   Effect.uninterruptible(
     Effect.tap(Effect.forkDaemon(Effect.interruptible(work)), (fiber) =>
-      Effect.map(KeepAlive, (keepAlive) => keepAlive(new Promise((resolve) => fiber.addObserver(resolve)))),
+      Effect.map(KeepAlive, (keepAlive) => keepAlive(new Promise((resolve) => fiber.addObserver(resolve)), fiber)),
     ),
   )

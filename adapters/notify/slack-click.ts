@@ -8,11 +8,12 @@ import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { observe } from "../../core/ledger/transact.ts"
 import { inBackground } from "../../ports/background.ts"
 import { Deployment } from "../../ports/deployment.ts"
+import { ID_PREFIX } from "../../ports/model/id.ts"
 import { DeliveryFailed } from "../../ports/notifier.ts"
 import { logOutage } from "../http/message.ts"
 import { message, section } from "./slack-blocks.ts"
 import { postToSlack } from "./slack-channel.ts"
-import { ACTION_PREFIX, APPROVE, closedRequest, REJECT } from "./slack-message.ts"
+import { APPROVE, closedRequest, REJECT } from "./slack-message.ts"
 
 /** Slack shows an error unless a click is acknowledged in 3 s. */
 const ACKNOWLEDGE_WITHIN_MS = 1000
@@ -42,7 +43,7 @@ const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { us
   }
   const { publicUrl } = yield* Deployment
   const [{ action_id: choice, value }] = actions
-  const id = ACTION_PREFIX + value
+  const id = ID_PREFIX.action + value
   const actor = { id: `slack:${user.id}`, label: `${user.username || user.name || user.id} (Slack)` }
   const current = Effect.flatMap(observe({ actionId: id }), (moment) => actionIn(moment, id))
   return yield* Effect.gen(function* () {

@@ -1,6 +1,7 @@
 import { describeLine, usedMicros } from "../../core/budgets/lines.ts"
 import { type Action, asOf } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
+import { ID_PREFIX } from "../../ports/model/id.ts"
 import type { Actor } from "../../ports/model/key.ts"
 import { formatMicros } from "../../ports/model/money.ts"
 import type { Delivery } from "../../ports/notifier.ts"
@@ -9,9 +10,6 @@ import { button, buttonRow, header, message, note, type SlackMessage, section, t
 
 export const APPROVE = "approve_action"
 export const REJECT = "reject_action"
-
-/** A button's value is the action's id without this. */
-export const ACTION_PREFIX = "ns_act_"
 
 export interface MessageSettings {
   readonly publicUrl: string | null
@@ -100,7 +98,7 @@ export const closedRequest = (action: Action, publicUrl: string | null): SlackMe
   ])
 
 const openRequest = (action: Action, lines: ReadonlyArray<BudgetLine>, { publicUrl, clickable }: MessageSettings) => {
-  const value = action.id.slice(ACTION_PREFIX.length)
+  const value = action.id.slice(ID_PREFIX.action.length)
   const deciding = [
     button(APPROVE, "Approve", { value, style: "primary" }),
     button(REJECT, "Reject", { value, style: "danger" }),

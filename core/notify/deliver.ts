@@ -21,12 +21,23 @@ const MAX_BACKOFF_MS = 5 * MINUTE_MS
 
 const timedOut = () => new DeliveryFailed({ message: "no answer in 10 s", permanent: false })
 
+/** Where a round has got to. It is updated in place, so that even an interrupted round can record it. */
+interface Progress {
+  place: OutboxPlace
+  notBeforeMs: number
+}
+
 /** Sends in journal order, and stops at the first failure that may pass. */
-const sendAll = Effect.fnUntraced(function* (channel: Channel, lease: OutboxLease, stopAtMs: number) {
-  let place: OutboxPlace = { sequence: lease.sequence, sent: lease.sent, failures: lease.failures }
+const sendAll = Effect.fnUntraced(function* (
+  channel: Channel,
+  lease: OutboxLease,
+  stopAtMs: number,
+  progress: Progress,
+) {
   for (const { id, atMs, actor, notices, sequence } of lease.entries) {
-    for (const notice of notices.slice(place.sent)) {
-      if ((yield* Clock.currentTimeMillis) >= stopAtMs) return { place, pauseMs: 0 }
+    for (const notice of notices.slice(progress.place.sent)) {
+      const { place } = progress
+      if ((yield* Clock.currentTimeMillis) >= stopAtMs) return
       const sent = yield* channel
         .send({ id: `${id}_${place.sent}`, atMs, actor, notice })
         .pipe(Effect.timeoutFail({ duration: SEND_TIMEOUT_MS, onTimeout: timedOut }), Effect.either)
@@ -35,28 +46,44 @@ const sendAll = Effect.fnUntraced(function* (channel: Channel, lease: OutboxLeas
         yield* Effect.logWarning(
           `${channel.name} did not take ${notice.type} (${message}); ${permanent ? "dropped" : "will retry"}`,
         )
-        const pauseMs = Math.max(Math.min(retryAfterMs, HOUR_MS), Math.min(1000 * 2 ** place.failures, MAX_BACKOFF_MS))
-        if (!permanent) return { place: { ...place, failures: place.failures + 1 }, pauseMs }
+        if (!permanent) {
+          const pauseMs = Math.max(
+            Math.min(retryAfterMs, HOUR_MS),
+            Math.min(1000 * 2 ** place.failures, MAX_BACKOFF_MS),
+          )
+          progress.notBeforeMs = (yield* Clock.currentTimeMillis) + Math.ceil(pauseMs)
+          progress.place = { ...place, failures: place.failures + 1 }
+          return
+        }
       }
-      place = { sequence: place.sequence, sent: place.sent + 1, failures: 0 }
+      progress.place = { sequence: place.sequence, sent: place.sent + 1, failures: 0 }
     }
-    place = { sequence, sent: 0, failures: 0 }
+    progress.place = { sequence, sent: 0, failures: 0 }
   }
-  return { place, pauseMs: 0 }
 })
 
-const drain = Effect.fnUntraced(function* (channel: Channel, maxRounds: number) {
-  const outbox = yield* Outbox
-  for (let round = 0; round < maxRounds; round++) {
-    const nowMs = yield* Clock.currentTimeMillis
-    const claim = { channel: channel.name, nowMs, untilMs: nowMs + LEASE_MS, firstFromMs: nowMs - HOUR_MS, limit: 50 }
-    const lease = yield* outbox.lease(claim)
-    if (lease === null) return
-    const { place, pauseMs } = yield* sendAll(channel, lease, nowMs + ROUND_MS)
-    yield* outbox.release(claim, place, pauseMs === 0 ? 0 : (yield* Clock.currentTimeMillis) + pauseMs)
-    if (pauseMs > 0) return
-  }
-})
+/** True if another round may find more to send. The lease is given back even on shutdown, so a restart need not wait it out. */
+const round = (channel: Channel) =>
+  Effect.uninterruptibleMask((restore) =>
+    Effect.gen(function* () {
+      const outbox = yield* Outbox
+      const nowMs = yield* Clock.currentTimeMillis
+      const claim = { channel: channel.name, nowMs, untilMs: nowMs + LEASE_MS, firstFromMs: nowMs - HOUR_MS, limit: 50 }
+      const lease = yield* outbox.lease(claim)
+      if (lease === null) return false
+      const progress: Progress = {
+        place: { sequence: lease.sequence, sent: lease.sent, failures: lease.failures },
+        notBeforeMs: 0,
+      }
+      const sending = yield* Effect.exit(restore(sendAll(channel, lease, nowMs + ROUND_MS, progress)))
+      yield* outbox.release(claim, progress.place, progress.notBeforeMs)
+      yield* sending
+      return progress.notBeforeMs === 0
+    }),
+  )
+
+const drain = (channel: Channel, maxRounds: number) =>
+  Effect.repeat(round(channel), { while: (more) => more, times: maxRounds - 1 })
 
 /** Sends what the journal holds for each channel, at least once. A round takes two storage calls. Never fails. */
 export const deliverNotices = (maxRounds: number) =>

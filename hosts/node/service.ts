@@ -46,13 +46,13 @@ export const openService = async (env: Env, folder: string | null): Promise<Node
     decided: (id, withinMs) => Effect.raceFirst(ledger.decided(id, withinMs), ending.await),
   })
 
-  const background = new Set<Promise<unknown>>()
+  const background = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
   const runtime = withService(
     makeRuntime(env, deployment, Context.add(storage, Ledger, interruptible)),
     KeepAlive,
-    (work) => {
-      background.add(work)
-      work.finally(() => background.delete(work))
+    (work, fiber) => {
+      background.add(fiber)
+      work.finally(() => background.delete(fiber))
     },
   )
 
@@ -78,9 +78,13 @@ export const openService = async (env: Env, folder: string | null): Promise<Node
     close: async (graceMs = 5000) => {
       await Effect.runPromise(Fiber.interruptAll(upkeep))
       const drained = async () => {
-        while (background.size > 0) await Promise.allSettled(background)
+        while (background.size > 0) await Effect.runPromise(Fiber.awaitAll([...background]))
       }
       await Promise.race([drained(), sleep(graceMs, undefined, { ref: false })])
+      await Promise.race([
+        Effect.runPromise(Fiber.interruptAll([...background])),
+        sleep(3000, undefined, { ref: false }),
+      ])
       await driver?.close()
     },
   }

@@ -1,13 +1,13 @@
-const PREFIX = { spend: "spd_", action: "ns_act_", budget: "ns_bgt_", entry: "jnl_" } as const
+export const ID_PREFIX = { spend: "spd_", action: "ns_act_", budget: "ns_bgt_", entry: "jnl_" } as const
 
-type Kind = keyof typeof PREFIX
+type Kind = keyof typeof ID_PREFIX
 
 const hex = (value: number, digits: number) => value.toString(16).padStart(digits, "0")
 
 /** Sorts before every id made at or after `atMs`, and after every earlier one. */
 export const firstIdAt = (kind: Kind, atMs: number): string => {
   const time = hex(Math.max(0, atMs), 12)
-  return `${PREFIX[kind]}${time.slice(0, 8)}-${time.slice(8)}`
+  return `${ID_PREFIX[kind]}${time.slice(0, 8)}-${time.slice(8)}`
 }
 
 let sequence = 0

@@ -1,0 +1,22 @@
+import { readFileSync } from "node:fs"
+import { Validator } from "@cfworker/json-schema"
+import * as JSONSchema from "effect/JSONSchema"
+import { expect, it } from "vitest"
+import { DEFAULT_POLICY, Policy } from "../../ports/model/policy.ts"
+
+it("docs/policy.schema.json is generated from the schema that reads policies (`vitest --update` rewrites it)", async () => {
+  await expect(`${JSON.stringify(JSONSchema.make(Policy), null, 2)}\n`).toMatchFileSnapshot(
+    "../../docs/policy.schema.json",
+  )
+})
+
+it("the policies in docs/policy.md are valid, and the first is the default", () => {
+  const examples = [...readFileSync("docs/policy.md", "utf8").matchAll(/```json\n(.*?)```/gs)].map(([, text]) =>
+    JSON.parse(text),
+  )
+  const validator = new Validator(JSONSchema.make(Policy), "7")
+  expect(examples[0]).toEqual(DEFAULT_POLICY)
+  expect(
+    [...examples, { rules: [{ name: "a", effect: "deny" }] }].map((each) => validator.validate(each).valid),
+  ).toEqual([true, true, false])
+})
