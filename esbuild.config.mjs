@@ -12,6 +12,13 @@ const common = {
   logLevel: "warning",
 }
 
+/** `effect/Schema` imports fast-check without needing it here, which would put it in the chunk that every command loads. */
+const fastCheckApart = {
+  name: "fast-check-apart",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\.\/FastCheck\.js$/ }, () => ({ path: "fast-check", external: true, sideEffects: false })),
+}
+
 /** The commands carry their libraries with them: one bundle loads three times faster than the same files from node_modules. */
 const buildCommands = async () => {
   await rm("dist/bin", { recursive: true, force: true })
@@ -21,6 +28,7 @@ const buildCommands = async () => {
     outdir: "dist/bin",
     chunkNames: "chunk-[hash]",
     external: ["libsql"],
+    plugins: [fastCheckApart],
     mainFields: ["module", "main"],
     minifyWhitespace: true,
     minifySyntax: true,

@@ -1,5 +1,6 @@
+import * as Either from "effect/Either"
 import { NEVER } from "../../ports/model/budget.ts"
-import { invalid } from "../../ports/model/errors.ts"
+import { InvalidInput, invalid } from "../../ports/model/errors.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import type { MerchantVerdict } from "../../ports/model/score.ts"
@@ -181,3 +182,13 @@ export const factsWithin = (policy: Policy, traits: Traits, { microThresholdUsd 
 /** The inclusive ranges that ascending breakpoints cut out, the first being 0 alone. */
 export const rangesOf = (cuts: ReadonlyArray<Micros>): ReadonlyArray<readonly [from: Micros, to: Micros]> =>
   [...new Set(cuts)].sort((a, b) => a - b).map((cut, index, sorted) => [(sorted[index - 1] ?? -1) + 1, cut])
+
+/** `familiesOf` throws for a policy that is too large to study. Anything else is a defect. */
+export const studying = <A>(work: () => A): Either.Either<A, InvalidInput> =>
+  Either.try({
+    try: work,
+    catch: (error) => {
+      if (error instanceof InvalidInput) return error
+      throw error
+    },
+  })

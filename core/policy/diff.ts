@@ -7,9 +7,8 @@ import { allowanceBudget } from "../budgets/lines.ts"
 import { breakpoints } from "../spends/breakpoints.ts"
 import { compilePolicy, covers } from "../spends/rules.ts"
 import { type Facts, rule } from "../spends/ruling.ts"
-import { factsWithin, familiesOf, rangesOf, type SpendClass, type Study } from "./classes.ts"
+import { factsWithin, familiesOf, rangesOf, type SpendClass, type Study, studying } from "./classes.ts"
 import { strictness } from "./laws.ts"
-import { studying } from "./verify.ts"
 
 export interface Side {
   readonly verdict: Verdict

@@ -1,6 +1,4 @@
-import * as Either from "effect/Either"
 import * as FastCheck from "effect/FastCheck"
-import { InvalidInput } from "../../ports/model/errors.ts"
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { Policy, Rule } from "../../ports/model/policy.ts"
 import type { Verdict } from "../../ports/model/score.ts"
@@ -9,7 +7,7 @@ import { WEIGHTS } from "../scoring/v1.ts"
 import { breakpoints, maxApproved } from "../spends/breakpoints.ts"
 import { matcherOf, matchesAmount, matchesTraits } from "../spends/rules.ts"
 import { type Facts, rule } from "../spends/ruling.ts"
-import { type Family, factsWithin, familiesOf, rangesOf, type SpendClass, type Study } from "./classes.ts"
+import { type Family, factsWithin, familiesOf, rangesOf, type SpendClass, type Study, studying } from "./classes.ts"
 import { LAWS } from "./laws.ts"
 
 export interface Breach {
@@ -137,16 +135,6 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
     spendsTried,
   }
 }
-
-/** `familiesOf` throws for a policy that is too large to study. Anything else is a defect. */
-export const studying = <A>(work: () => A): Either.Either<A, InvalidInput> =>
-  Either.try({
-    try: work,
-    catch: (error) => {
-      if (error instanceof InvalidInput) return error
-      throw error
-    },
-  })
 
 /** Checks the laws and the policy's expectations, for a key with no budget and an unused allowance. */
 export const verifyPolicy = (policy: Policy, options: Study & { readonly seed?: number | undefined } = {}) =>

@@ -82,12 +82,23 @@ const serve = async (request: Request, env: Bindings, execution: Execution): Pro
   return Exit.isSuccess(exit) ? responseFrom(exit.value) : new Response(null, { status: 499 })
 }
 
+/** workerd drops a connection whose request was answered unread, and the client's next request on it is lost. */
+const discardBody = async ({ body, bodyUsed }: Request) => {
+  if (body === null || bodyUsed || body.locked) return
+  await Promise.race([
+    body.pipeTo(new WritableStream()).catch(() => {}),
+    new Promise((resolve) => setTimeout(resolve, 200)),
+  ])
+}
+
 export default {
   fetch: (request: Request, env: Bindings, execution: Execution): Promise<Response> =>
-    serve(request, env, execution).catch((error) => {
-      if (!(error instanceof SetupError)) throw error
-      return responseFrom(json(503, errorBody({ code: "configuration_error", message: error.message })))
-    }),
+    serve(request, env, execution)
+      .catch((error) => {
+        if (!(error instanceof SetupError)) throw error
+        return responseFrom(json(503, errorBody({ code: "configuration_error", message: error.message })))
+      })
+      .finally(() => discardBody(request)),
 
   /** Each minute, notices that are still owed; each hour, the sweep. Both fit in one invocation's 50 queries. */
   scheduled: ({ cron }: { readonly cron: string }, env: Bindings): Promise<unknown> =>

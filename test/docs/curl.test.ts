@@ -38,8 +38,8 @@ describe.each(HOSTS)("on $name", ({ start }) => {
       SPEND_ID: (await agent.spend(1)).spend_id,
       ACTION_ID: (await agent.spend(7)).action_id,
     }
-    const failing = 'set -e; curl() { command curl --silent --show-error --fail-with-body "$@"; }\n'
-    const { stdout } = await run("bash", ["-c", failing + script.replaceAll(DOCUMENTED, server.url)], {
+    const failing = 'set -e; curl() { command curl --silent --show-error --fail "$@"; }\n'
+    const { stdout } = await run("bash", ["--norc", "-c", failing + script.replaceAll(DOCUMENTED, server.url)], {
       env,
       cwd: tempFolder(),
     })

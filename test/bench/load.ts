@@ -1,0 +1,104 @@
+import { once } from "node:events"
+import { connect } from "node:net"
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
+
+export const request = (method, path, { key, body, headers = {} } = {}) => {
+  const text = body === undefined ? "" : JSON.stringify(body)
+  const all = {
+    host: "127.0.0.1",
+    "content-type": "application/json",
+    "content-length": Buffer.byteLength(text),
+    ...(key && { authorization: `Bearer ${key}` }),
+    ...headers,
+  }
+  return Buffer.from(
+    `${method} ${path} HTTP/1.1\r\n${Object.entries(all)
+      .map(([name, value]) => `${name}: ${value}\r\n`)
+      .join("")}\r\n${text}`,
+  )
+}
+
+const isWhole = (reply) => {
+  const end = reply.indexOf("\r\n\r\n")
+  if (end < 0) return false
+  const length = /content-length: (\d+)/i.exec(reply.slice(0, end))?.[1]
+  return length === undefined ? reply.endsWith("\r\n0\r\n\r\n") : reply.length >= end + 4 + Number(length)
+}
+
+/**
+ * Sends one request over and over on kept-alive loopback sockets, for `seconds` or `count` times. It is this bare because
+ * it shares two cores with the server. A reply that is not a 200 containing `expected` stops the run.
+ */
+export const load = async ({ url, message, expected }, { connections, seconds = 60, count = 1_000_000 }) => {
+  const latencies = []
+  const sockets = Array.from({ length: connections }, () =>
+    connect({ host: "127.0.0.1", port: Number(new URL(url).port), noDelay: true }),
+  )
+  await Promise.all(sockets.map((socket) => once(socket, "connect")))
+  const startMs = performance.now()
+  let sent = 0
+  const drive = (socket) =>
+    new Promise((resolve, reject) => {
+      let [reply, sentAtMs] = ["", 0]
+      const next = () => {
+        ;[reply, sentAtMs] = ["", performance.now()]
+        if (sent++ < count && sentAtMs - startMs < seconds * 1000) socket.write(message)
+        else resolve()
+      }
+      socket.on("error", reject).on("close", () => reject(new Error("the server closed the connection")))
+      socket.on("data", (chunk) => {
+        reply += chunk.toString("latin1")
+        if (!isWhole(reply)) return
+        if (!reply.startsWith("HTTP/1.1 200") || !reply.includes(expected))
+          return reject(new Error(`unexpected reply: ${reply.slice(0, 900)}`))
+        latencies.push(performance.now() - sentAtMs)
+        next()
+      })
+      next()
+    })
+  await Promise.all(sockets.map(drive)).finally(() => {
+    for (const socket of sockets) socket.destroy()
+  })
+  return {
+    perSecond: (latencies.length * 1000) / (performance.now() - startMs),
+    medianMs: median(latencies),
+    count: latencies.length,
+  }
+}
+
+/** Runs the measurements in turn, round after round, after one round of warming up. Gives each one's median. */
+export const interleaved = async (rounds, measurements) => {
+  const results = measurements.map(() => [])
+  for (let round = 0; round <= rounds; round++) {
+    for (const [index, measure] of measurements.entries()) results[index].push(await measure())
+  }
+  return results.map((values) => median(values.slice(1)))
+}
+
+export const SPEND = {
+  amount: 0.01,
+  merchant: "https://api.openai.com/v1",
+  category: "api_call",
+  purpose: "benchmark",
+  agent_id: "bench",
+}
+
+/** Approved spends, each held against three budgets and the allowance. */
+export const spendsOn = async (server) => {
+  await server.owner("PUT", "/policy", { unattended_daily_limit: 1e6 })
+  const { key } = await server.agent()
+  for (const budget of [
+    { entity_type: "org", reset_interval: "monthly" },
+    { entity_type: "api_key", reset_interval: "daily" },
+    { entity_type: "merchant", entity_id: "openai.com" },
+  ]) {
+    await server.owner("POST", "/budgets", { ...budget, limit: 1e6 })
+  }
+  return {
+    url: server.url,
+    key,
+    message: request("POST", "/v1/spends", { key, body: SPEND }),
+    expected: '"verdict":"approve"',
+  }
+}
