@@ -137,3 +137,9 @@ it("says what is wrong in one line, and overwrites no input", async () => {
     stderr: expect.stringMatching(/^spendgate: .*\n$/),
   })
 })
+
+it("refuses at once a run that would not fit in memory", async () => {
+  const scenario = saved({ agents: [{ kind: "steady", per_day: 10_000 }] })
+  const { code, stderr } = await launch(["simulate", scenario], { NODE_OPTIONS: "--max-old-space-size=200" }).exited
+  expect([code, stderr]).toEqual([1, expect.stringContaining("--max-old-space-size=1145")])
+})

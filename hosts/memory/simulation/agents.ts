@@ -116,7 +116,7 @@ export const work = Effect.fnUntraced(function* (stage: Stage, agent: Agent, dic
     for (let index = burst * atOnce; index < Math.min(purchases, (burst + 1) * atOnce); index++) {
       const amountMicros = Math.round(dice.within(agent.amount))
       const purchase = {
-        request: { ...usual, amountMicros, idempotencyKey: String(index + 1) },
+        request: Object.assign({}, usual, { amountMicros, idempotencyKey: String(index + 1) }),
         outcome: outcomeOf(agent, amountMicros, dice.share()),
         workMs: 1000 * Math.ceil(dice.within({ min: 0, max: 30 })),
       }

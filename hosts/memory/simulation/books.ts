@@ -53,7 +53,8 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
   /** Oldest first. */
   const open = new Set<BookedSpend>()
   const actions = new Map<string, Action>()
-  const purchases = new Set<string>()
+  /** By key: the idempotency keys that have had a hold. */
+  const purchases = new Map([...keys.keys()].map((keyId) => [keyId, new Set<string | null>()]))
   const totals = { spentMicros: 0, heldMicros: 0, clockMs: 0 }
   /** What has moved since the checker last compared it with the ledger. */
   const touched = { tallies: new Set<Tally>(), spends: new Set<BookedSpend>() }
@@ -128,7 +129,7 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
     const { request, spendId, reasonCodes } = event
     const { amountMicros, idempotencyKey: purchase } = request
     const shape = shapeOf(keyId, request)
-    const name = `${purchaseName(shape.key, purchase)} (${formatMicros(amountMicros)})`
+    const name = () => `${purchaseName(shape.key, purchase)} (${formatMicros(amountMicros)})`
     const over = (tally: Tally) => amountMicros > roomIn(tally, atMs)
     const overOf = (kind: Limit["policy"]) =>
       shape.tallies.filter((tally) => tally.limit.policy === kind && over(tally))
@@ -140,26 +141,26 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
       if (code === "unattended_limit" && !over(shape.allowance))
         throw new Violation(
           "allowance",
-          `${name} was sent to a human as over the allowance, but ${past(shape.allowance)}.`,
+          `${name()} was sent to a human as over the allowance, but ${past(shape.allowance)}.`,
         )
       if (code !== "over_budget" && code !== "over_soft_budget") return
       const refusing = overOf(code === "over_budget" ? "strict_block" : "soft_block")
-      if (refusing.length === 0) throw new Violation("limits", `${name} was refused as over budget, but it fits.`)
+      if (refusing.length === 0) throw new Violation("limits", `${name()} was refused as over budget, but it fits.`)
       for (const tally of refusing) tally.refusals++
       return
     }
 
     if (spendId === null || spends.has(spendId))
-      throw new Violation("lifecycle", `${name} was approved with no new hold.`)
-    if (purchases.has(keyId + purchase)) throw new Violation("idempotency", `${name} was held twice.`)
-    purchases.add(keyId + purchase)
+      throw new Violation("lifecycle", `${name()} was approved with no new hold.`)
+    if (purchases.get(keyId)?.has(purchase)) throw new Violation("idempotency", `${name()} was held twice.`)
+    purchases.get(keyId)?.add(purchase)
     const byHuman = reasonCodes[0] === "human_approved"
-    if (byHuman) useApproval(name, event, shape.key, atMs)
+    if (byHuman) useApproval(name(), event, shape.key, atMs)
     const broken = overOf("strict_block")[0] ?? (byHuman ? undefined : overOf("soft_block")[0])
-    if (broken !== undefined) throw new Violation("limits", `${name} was approved when ${past(broken)}.`)
+    if (broken !== undefined) throw new Violation("limits", `${name()} was approved when ${past(broken)}.`)
     if (!byHuman && !shape.skipsAllowance(amountMicros)) {
       if (over(shape.allowance))
-        throw new Violation("allowance", `${name} was approved with no human when ${past(shape.allowance)}.`)
+        throw new Violation("allowance", `${name()} was approved with no human when ${past(shape.allowance)}.`)
       // Simulated agents never settle above their hold, so this is all that a spend draws.
       countAt(shape.allowance, atMs).spentMicros += amountMicros
     }

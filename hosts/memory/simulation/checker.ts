@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { DAY_MS } from "../../../core/ledger/time.ts"
 import type { Outcome } from "../../../core/spends/close.ts"
 import type { Ledger, Standing } from "../../../ports/ledger.ts"
+import type { Counter } from "../../../ports/model/budget.ts"
 import type { StoredEntry } from "../../../ports/model/journal.ts"
 import { formatMicros, type Micros } from "../../../ports/model/money.ts"
 import type { SpendRequest } from "../../../ports/model/spend.ts"
@@ -36,9 +37,10 @@ export const makeChecker = (setup: Setup, ledger: Ledger["Type"], records: Recor
   let claims: Array<() => void> = []
 
   const compareCounters = ({ counters }: Standing, tallies: Iterable<Tally>, nowMs: number) => {
-    const stored = new Map(counters.map((counter) => [counter.budgetId + counter.label, counter]))
+    const stored = new Map<string, Array<Counter>>()
+    for (const counter of counters) stored.set(counter.label, [counter, ...(stored.get(counter.label) ?? [])])
     for (const tally of tallies) {
-      const counter = stored.get(tally.limit.id + tally.label)
+      const counter = stored.get(tally.label)?.find(({ budgetId }) => budgetId === tally.limit.id)
       const count = countAt(tally, nowMs)
       for (const [column, word] of COLUMNS) {
         const storedMicros = counter !== undefined && nowMs < counter.endMs ? counter[column] : 0

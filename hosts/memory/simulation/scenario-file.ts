@@ -2,7 +2,7 @@ import * as Schema from "effect/Schema"
 import { budgetsFor, castOf, directoryOf } from "./cast.ts"
 import { MAX_AGENTS, Scenario } from "./scenario.ts"
 
-/** The whole ledger stays in memory, and this many purchases fit Node's default heap. */
+/** The whole ledger stays in memory, and this many purchases fit a heap of 2 GB. */
 const MAX_PURCHASES = 500_000
 const MAX_BUDGETS = 2000
 

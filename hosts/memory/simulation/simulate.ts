@@ -142,6 +142,7 @@ export const simulate = async (scenario: Scenario, options: SimulateOptions = {}
           if (human !== null && notice.type === "action.created")
             spawn(answer(human, humanDice, timeline, notice.action))
       }
+      // Lets the human set an alarm before the clock moves.
       await timeline.settle()
       if (nowMs < startMs + (hours + 1) * HOUR_MS) continue
       if (++hours % 24 === 0) checker.audit(nowMs)

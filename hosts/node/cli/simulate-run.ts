@@ -1,9 +1,11 @@
 import { closeSync, openSync, statSync, writeFileSync } from "node:fs"
+import { getHeapStatistics } from "node:v8"
 import * as Either from "effect/Either"
 import { InvalidInput } from "../../../ports/model/errors.ts"
 import { problemsOf, Whole } from "../../../ports/model/fields.ts"
 import { Policy } from "../../../ports/model/policy.ts"
 import { BUILT_IN } from "../../memory/simulation/built-in.ts"
+import { castOf } from "../../memory/simulation/cast.ts"
 import { htmlReport } from "../../memory/simulation/report.ts"
 import { MAX_SEED, type Scenario } from "../../memory/simulation/scenario.ts"
 import { ScenarioFile } from "../../memory/simulation/scenario-file.ts"
@@ -30,6 +32,16 @@ const scenarioOf = ({ scenario, seed, policy }: Arguments): Scenario => ({
   ...(seed !== undefined && { seed: seedOf(seed) }),
   ...(policy !== undefined && { policy: readJsonFile(policy, Policy) }),
 })
+
+/** About 3,300 were measured; the rest is room for the garbage collector. */
+const BYTES_PER_PURCHASE = 4000
+
+const checkMemory = (scenario: Scenario) => {
+  const bytes = BYTES_PER_PURCHASE * castOf(scenario).reduce((sum, { purchases }) => sum + purchases, 0)
+  if (bytes <= getHeapStatistics().heap_size_limit) return
+  const setting = `NODE_OPTIONS=--max-old-space-size=${Math.ceil(bytes / 2 ** 20)}`
+  throw new SetupError(`This run would not fit in Node's heap. Shorten it, or set ${setting}.`)
+}
 
 const writing = (path: string, write: () => void) => {
   try {
@@ -69,6 +81,7 @@ const print = (text: string) =>
 export const runSimulation = async (args: Arguments, options: SimulateOptions = {}): Promise<void> => {
   const { report } = args
   const scenario = scenarioOf(args)
+  checkMemory(scenario)
   if (report !== undefined) checkReportPath(report, [args.scenario, args.policy])
   const onProgress = process.stderr.isTTY ? progressBar() : undefined
   const results = await simulate(scenario, { ...options, onProgress })
