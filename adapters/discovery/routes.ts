@@ -7,7 +7,7 @@ import { type Incoming, json, type Reply } from "../http/message.ts"
 import { open, PAID_RESOURCE } from "../http/public.ts"
 import type { Route } from "../http/route.ts"
 import { publicTools } from "../mcp/public-tools.ts"
-import { annotationsOf, CAPABILITIES, INSTRUCTIONS, SERVER_INFO } from "../mcp/tool.ts"
+import { annotationsOf, CAPABILITIES, PUBLIC_INSTRUCTIONS, SERVER_INFO } from "../mcp/tool.ts"
 import { AnyObject } from "../wire/common.ts"
 import { llmsFullText, llmsText } from "./llms.ts"
 import { publishedPolicy } from "./policy.ts"
@@ -45,7 +45,7 @@ const mcpCard = from((_, origin) => ({
   transport: { type: "streamable-http", endpoint: "/mcp" },
   capabilities: CAPABILITIES,
   authentication: { required: false, schemes: ["bearer", "x402"] },
-  instructions: INSTRUCTIONS,
+  instructions: PUBLIC_INSTRUCTIONS,
   tools: publicTools.map((tool) => ({
     name: tool.name,
     title: tool.title,

@@ -24,8 +24,8 @@ import {
   CAPABILITIES,
   defaultWaitSeconds,
   describeTool,
-  INSTRUCTIONS,
   type Outcome,
+  PUBLIC_INSTRUCTIONS,
   progressReporter,
   SERVER_INFO,
   type Tool,
@@ -173,7 +173,12 @@ const respond = Effect.fnUntraced(function* (incoming: Incoming) {
   if (method !== "initialize")
     return refuse(200, id, { code: -32601, message: `There is no method ${method.slice(0, 80)}.` })
   const protocolVersion = agreedVersion(params.protocolVersion ?? incoming.header("mcp-protocol-version"))
-  const result = { protocolVersion, capabilities: CAPABILITIES, serverInfo: SERVER_INFO, instructions: INSTRUCTIONS }
+  const result = {
+    protocolVersion,
+    capabilities: CAPABILITIES,
+    serverInfo: SERVER_INFO,
+    instructions: PUBLIC_INSTRUCTIONS,
+  }
   return answer(id, result, { "MCP-Protocol-Version": protocolVersion })
 })
 

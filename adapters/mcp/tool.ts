@@ -20,8 +20,10 @@ export const INSTRUCTIONS = [
   "If you have authorize_spend, call it before every payment, pay only on approve, and then call settle_spend or release_spend.",
   "Otherwise call score_spend, which is advice: it holds no money and knows only the budgets that you tell it.",
   "approve means go ahead, ask_human means wait for a person, block means do not pay. Rewording or splitting a spend does not help.",
-  "Scores have a free daily allowance, and past it cost a small x402 payment; get_quota gives both figures. A key from get_api_key is shown once.",
 ].join(" ")
+
+/** Over HTTP the caller may be the public, whose scores are metered. */
+export const PUBLIC_INSTRUCTIONS = `${INSTRUCTIONS} With no agent key, scores have a free daily allowance, and past it cost a small x402 payment; get_quota gives both figures. A key from get_api_key is shown once.`
 
 export interface ToolResult {
   readonly content: Array<{ readonly type: "text"; readonly text: string }>

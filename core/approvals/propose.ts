@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type Action, asOf } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
-import { InvalidInput } from "../../ports/model/errors.ts"
+import type { InvalidInput } from "../../ports/model/errors.ts"
 import { optional, parser, required, Text, Whole } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
@@ -130,26 +131,32 @@ export const proposeIncreaseForCalls = (
 }
 
 /** NullSpend's form of an increase. The figures that the agent states are dropped, in favour of the ledger's. */
-const parseIncreasePayload = parser(
-  Schema.Struct({
-    entityType: optional(Text(50), "The budget's entity type."),
-    entityId: optional(Text(321), "The budget's entity."),
-    budgetId: optional(Text(128), "The budget."),
-    requestedAmountMicrodollars: required(Whole(1, MAX_AMOUNT_MICROS), "How much more."),
-    reason: required(Text(2000), "Why."),
-  }),
-  { unknownFields: "ignore" },
-)
+const IncreasePayload = Schema.Struct({
+  entityType: optional(Text(50), "The budget's entity type."),
+  entityId: optional(Text(321), "The budget's entity."),
+  budgetId: optional(Text(128), "The budget."),
+  requestedAmountMicrodollars: required(Whole(1, MAX_AMOUNT_MICROS), "How much more."),
+  reason: required(Text(2000), "Why."),
+})
+
+const parseIncrease = parser(Schema.Struct({ payload: IncreasePayload }), { unknownFields: "ignore" })
+
+/** The increase that a proposal of type `budget_increase` asks for. */
+export const increaseIn = ({
+  type: _,
+  payload,
+  summary: __,
+  ...ask
+}: Proposal): Either.Either<IncreaseRequest, InvalidInput> =>
+  Either.map(parseIncrease({ payload }), ({ payload: { requestedAmountMicrodollars, ...increase } }) => ({
+    ...ask,
+    ...increase,
+    amountMicros: requestedAmountMicrodollars,
+  }))
 
 export const propose = Effect.fnUntraced(function* (agent: ApiKey, proposal: Proposal) {
   const { type, payload, summary, ...ask } = proposal
-  if (type === "budget_increase") {
-    const { requestedAmountMicrodollars, ...increase } = yield* Effect.mapError(
-      parseIncreasePayload(payload),
-      ({ code, message }) => new InvalidInput({ code, message: `payload.${message}` }),
-    )
-    return yield* proposeIncrease(agent, { ...ask, ...increase, amountMicros: requestedAmountMicrodollars })
-  }
+  if (type === "budget_increase") return yield* proposeIncrease(agent, yield* increaseIn(proposal))
   const words = { type, payload, summary, agentId: ask.agentId ?? null, metadata: ask.metadata ?? null }
   const opening: Opening = {
     ...words,

@@ -9,8 +9,6 @@ import type { Draft, Moment } from "../ledger/transact.ts"
 import { allowanceLine, lineOf, linesFor, usedMicros } from "./lines.ts"
 import { totalsDeltas } from "./totals.ts"
 
-const ALERT_PERCENTS = [50, 80, 100]
-
 /**
  * The range in which a counter gives the same answers to "does `amountMicros` more fit?" and "is it over already?".
  * A verdict is thus exactly the one that its place in the journal would give, however requests interleave.
@@ -48,8 +46,12 @@ const deltaOf = ({ line, spentMicros, heldMicros }: Posting, alertedPercent: num
 
 const alertMicros = ({ limitMicros }: BudgetLine, percent: number) => Math.ceil((limitMicros / 100) * percent)
 
-const watchesThresholds = ({ budget, limitMicros }: BudgetLine) =>
-  limitMicros > 0 && budget.resetInterval !== "minutely" && budget.resetInterval !== "hourly"
+/** The shares of a budget at which settled spend is announced, once a period. Short periods would only make noise. */
+export const alertPercentsOf = ({
+  budget,
+  limitMicros,
+}: Pick<BudgetLine, "budget" | "limitMicros">): ReadonlyArray<number> =>
+  limitMicros > 0 && budget.resetInterval !== "minutely" && budget.resetInterval !== "hourly" ? [50, 80, 100] : []
 
 /** One budget's part of a booking: its delta, what to tell the owner, and the guard that makes the telling exact. */
 const post = (posting: Posting) => {
@@ -64,8 +66,8 @@ const post = (posting: Posting) => {
   const notices: Array<Notice> = []
   let guard = growth > 0 ? guardFor(line, growth) : null
   let percent = 0
-  if (spentMicros > 0 && watchesThresholds(line)) {
-    const unsent = ALERT_PERCENTS.filter((each) => each > counter.alertedPercent)
+  const unsent = spentMicros > 0 ? alertPercentsOf(line).filter((each) => each > counter.alertedPercent) : []
+  if (unsent.length > 0) {
     percent = unsent.findLast((each) => after.counter.spentMicros >= alertMicros(line, each)) ?? 0
     const next = unsent.find((each) => each > percent)
     if (percent > 0) notices.push({ type: "budget.threshold", percent, line: after })

@@ -3,6 +3,7 @@ import { authenticate } from "../../core/access/authenticate.ts"
 import { createKey } from "../../core/access/keys.ts"
 import { approveAction } from "../../core/approvals/decide.ts"
 import { closeSpend, correctSpend } from "../../core/spends/close.ts"
+import { reportCosts } from "../../core/spends/report.ts"
 import { Records } from "../../ports/records.ts"
 import { OWNER, openWorld, STORES } from "../support/stores.ts"
 
@@ -72,6 +73,27 @@ describe.each(STORES)("records on $name", (store) => {
     expect(await world.port(Records, (records) => records.journalAfter(9, 1))).toMatchObject([
       { sequence: 10, actor: { id: other.id }, event: { verdict: "approve", spendId: odd } },
     ])
+  })
+
+  it("page 1,000 costs that share a timestamp, each once", async () => {
+    const world = await openWorld(store)
+    const agent = await world.agent()
+    const cost = {
+      amountMicros: 1,
+      usage: { provider: "p", model: "m" },
+      sessionId: null,
+      customer: null,
+      tags: {},
+      estimated: false,
+      idempotencyKey: null,
+    }
+    const reported = []
+    for (let batch = 0; batch < 10; batch++)
+      reported.push(...(await world.run(reportCosts(agent, Array(100).fill(cost)))))
+    expect(new Set(reported.map(({ spend }) => spend.createdAtMs)).size).toBe(1)
+    expect((await pages(world, "spends", { limit: 97 })).map(({ id }) => id)).toEqual(
+      reported.map(({ spend }) => spend.id).reverse(),
+    )
   })
 
   it("list actions by their status as of a time", async () => {

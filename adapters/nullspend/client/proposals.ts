@@ -1,10 +1,10 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { increaseIn } from "../../../core/approvals/propose.ts"
 import { digestOf } from "../../../core/ledger/digest.ts"
 import { remember } from "../../../core/ledger/memo.ts"
-import { parser, Text, Whole } from "../../../ports/model/fields.ts"
-import { MAX_AMOUNT_MICROS } from "../../../ports/model/money.ts"
+import { parser } from "../../../ports/model/fields.ts"
 import { type ActionState, type IncreaseRequest, type Proposal, Proposals } from "../../../ports/proposals.ts"
 import type { BudgetReport, BudgetRow } from "../../../ports/reports.ts"
 import { asRemoteFailure, type Http } from "./http.ts"
@@ -75,19 +75,6 @@ const pendingState = (id: string, type: string, createdAtMs: number): ActionStat
 
 const parseActionId = parser(Schema.Struct({ actionId: ActionId }))
 
-const parseIncrease = parser(
-  Schema.Struct({
-    payload: Schema.Struct({
-      entityType: Schema.optional(Text(50)),
-      entityId: Schema.optional(Text(321)),
-      budgetId: Schema.optional(Text(128)),
-      requestedAmountMicrodollars: Whole(1, MAX_AMOUNT_MICROS),
-      reason: Text(2000),
-    }),
-  }),
-  { unknownFields: "ignore" },
-)
-
 export const remoteProposals = (http: Http, budgets: BudgetReport["Type"], defaultAgentId: string) => {
   const grants = watchGrants(budgets)
   const asked = new Map<string, { readonly lock: Effect.Semaphore; actionId?: string }>()
@@ -151,8 +138,7 @@ export const remoteProposals = (http: Http, budgets: BudgetReport["Type"], defau
     propose: Effect.fnUntraced(function* (proposal) {
       const { lifetimeSeconds: _lifetime, idempotencyKey: _key, ...ask } = proposal
       if (proposal.type !== INCREASE) return yield* submit(ask, proposal)
-      const { requestedAmountMicrodollars: amountMicros, ...increase } = (yield* parseIncrease(proposal)).payload
-      return yield* proposeIncrease({ ...proposal, ...increase, amountMicros })
+      return yield* proposeIncrease(yield* increaseIn(proposal))
     }),
     get: Effect.fnUntraced(function* (actionId, waitMs) {
       yield* parseActionId({ actionId })

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { alertPercentsOf } from "../../../core/budgets/booking.ts"
 import { tightest } from "../../../core/budgets/lines.ts"
 import { resetsAtMs } from "../../../core/budgets/period.ts"
 import { isoTime, isoTimeOrNull } from "../../../core/ledger/time.ts"
@@ -25,14 +26,14 @@ const Common = Schema.Struct({
   sessionLimitMicrodollars: Schema.Null,
 })
 
-const presentCommon = ({ budget, counter, entityId }: BudgetLine): typeof Common.Type => ({
+const presentCommon = ({ budget, counter, entityId, limitMicros }: BudgetLine): typeof Common.Type => ({
   id: budget.id,
   entityType: budget.entityType,
   entityId: shownEntityId(budget.entityType, entityId),
   spendMicrodollars: counter.spentMicros,
   heldMicrodollars: counter.heldMicros,
   policy: budget.policy,
-  thresholdPercentages: [],
+  thresholdPercentages: alertPercentsOf({ budget, limitMicros }),
   resetInterval: budget.resetInterval,
   currentPeriodStart: budget.resetInterval === null ? null : isoTime(counter.startMs),
   velocityLimitMicrodollars: null,

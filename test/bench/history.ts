@@ -1,0 +1,84 @@
+import { copyFileSync } from "node:fs"
+import { join } from "node:path"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import Database from "libsql"
+import { noMerchantCheck } from "../../adapters/paycheck/paycheck.ts"
+import { openSqlite } from "../../adapters/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { authorizeSpend, Deployment, MerchantCheck, Owner, settleSpend } from "../../hosts/library/index.ts"
+import { clockAt } from "../../hosts/memory/clock.ts"
+import { DEFAULT_DEPLOYMENT } from "../../ports/deployment.ts"
+import { OWNER_KEY, startNode, tempFolder } from "../support/hosts.ts"
+import { interleaved, load, request, SPEND, spendsOn } from "./load.ts"
+import { atMost } from "./row.ts"
+
+const DAY_MS = 86_400_000
+
+/** 10,000 spends, held and settled by the real core: 20 keys and 5 models, each day for 100 days. */
+const writeSample = async (file) => {
+  const driver = await openSqlite(file)
+  const context = makeSqlStorage(driver).pipe(
+    Context.add(Deployment, DEFAULT_DEPLOYMENT),
+    Context.add(MerchantCheck, noMerchantCheck),
+  )
+  let nowMs = Date.now() - 101 * DAY_MS
+  const program = Effect.gen(function* () {
+    const agents = yield* Effect.replicateEffect(Owner.createAgent({ label: "bench" }), 20)
+    for (let day = 0; day < 100; day++) {
+      nowMs += DAY_MS
+      const spend = ({ agent }, model) =>
+        Effect.flatMap(authorizeSpend(agent, SPEND), ({ spend_id }) =>
+          settleSpend(agent, spend_id, { model, input_tokens: 900, output_tokens: 90 }),
+        )
+      yield* Effect.all(
+        agents.flatMap((agent) => [..."abcde"].map((model) => spend(agent, model))),
+        { concurrency: "unbounded" },
+      )
+    }
+  })
+  await Effect.runPromise(program.pipe(Effect.provide(context), Effect.withClock(clockAt(() => nowMs))))
+  await driver.close()
+  const database = new Database(file)
+  database.exec("PRAGMA wal_checkpoint(TRUNCATE)")
+  database.close()
+}
+
+/** A folder whose every spend and journal entry of the sample is there `times` times. */
+const multiplied = (sample, times) => {
+  const folder = tempFolder()
+  copyFileSync(sample, join(folder, "spendgate.db"))
+  const database = new Database(join(folder, "spendgate.db"))
+  const copies = `json_each('${JSON.stringify(Array.from({ length: times - 1 }, (_, n) => String(n + 10)))}')`
+  database.exec(`PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+    CREATE TEMP TABLE s AS SELECT * FROM spends; CREATE TEMP TABLE j AS SELECT * FROM journal;
+    INSERT INTO spends SELECT s.id || value, revision, key_id, status, amount_micros, provider, model, action_id, replace(doc, s.id, s.id || value) FROM s CROSS JOIN ${copies};
+    INSERT INTO journal (id, has_notices, doc) SELECT j.id || value, 0, doc FROM j CROSS JOIN ${copies};
+    UPDATE daily_totals SET spent_micros = spent_micros * ${times}, requests = requests * ${times};
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; UPDATE ledger SET total_micros = total_micros * ${times}; PRAGMA wal_checkpoint(TRUNCATE)`)
+  const { count } = database.prepare("SELECT count(*) AS count FROM spends").get([])
+  database.close()
+  if (count !== times * 10_000) throw new Error(`made ${count} spends`)
+  return folder
+}
+
+export const history = async (using) => {
+  const sample = join(tempFolder(), "sample.db")
+  await writeSample(sample)
+  const folders = [multiplied(sample, 100), multiplied(sample, 10)]
+  const servers = await Promise.all(folders.map(async (folder) => using(await startNode({}, { folder }))))
+  const read = (path, expected) =>
+    servers.map(({ url }) => ({ url, message: request("GET", `/v1/admin${path}`, { key: OWNER_KEY }), expected }))
+  const compare = async (work, targets, count) => {
+    const latencies = await interleaved(
+      5,
+      targets.map((target) => async () => (await load(target, { connections: 1, count })).medianMs),
+    )
+    return atMost(1.3, `${work} at 1,000,000 spends, against 100,000`, latencies, "ms")
+  }
+  return [
+    await compare("First ledger page", read("/spends", '"settled"'), 200),
+    await compare("90-day summary", read("/summary?days=90", '"by_model"'), 20),
+    await compare("`/v1/spends`", [await spendsOn(servers[0]), await spendsOn(servers[1])], 500),
+  ]
+}

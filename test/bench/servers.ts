@@ -1,0 +1,130 @@
+import { readFileSync } from "node:fs"
+import { join, resolve } from "node:path"
+import { BIN, launch, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
+import { interleaved, load, request, SPEND, spendsOn } from "./load.ts"
+import { atLeast, atMost, figure } from "./row.ts"
+
+const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
+
+const startBaseline = async (name, args, env) => {
+  const { child, printed, exited } = launch(args, env, baseline(name))
+  const [, url] = await printed(/listening on (\S+)\n/)
+  return { url, stop: () => child.kill() && exited }
+}
+
+const rate = (target, connections) => async () => (await load(target, { connections, seconds: 2 })).perSecond
+
+const BARE_WORKER = `export default { async fetch(request, env) {
+  const { merchant } = await request.json()
+  await env.DB.prepare("INSERT INTO quotas VALUES ('day', ?, 1, 0) ON CONFLICT DO UPDATE SET used = used + 1").bind(merchant).run()
+  return Response.json({ verdict: "approve" })
+} }`
+
+/** Milliseconds of CPU that this process's children, which are the workerd processes, have used. */
+const childrenCpuMs = () =>
+  readFileSync(`/proc/self/task/${process.pid}/children`, "utf8")
+    .trim()
+    .split(" ")
+    .map((pid) => readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" "))
+    .reduce((total, fields) => total + (Number(fields[11]) + Number(fields[12])) * 10, 0)
+
+export const worker = async (using) => {
+  // Miniflare's asset router would add the same cost to both sides, and flatter the ratio.
+  const options = { worker: { assets: undefined } }
+  const ours = using(await startWorker({ ANON_DAILY_LIMIT: "100000000" }, options))
+  const bare = using(await startWorker({}, { ...options, wrapper: BARE_WORKER }))
+  const scores = { message: request("POST", "/v1/score", { body: SPEND }), expected: '"verdict":"approve"' }
+  const targets = [{ ...scores, url: ours.url }, await spendsOn(ours), { ...scores, url: bare.url }]
+  const [score, spend, upsert] = await interleaved(
+    5,
+    targets.map((target) => rate(target, 16)),
+  )
+  const cpu = []
+  for (const target of targets) {
+    const before = childrenCpuMs()
+    await load(target, { connections: 16, count: 1000 })
+    cpu.push(figure((childrenCpuMs() - before) / 1000, "ms"))
+  }
+  return [
+    atLeast(0.8, "Worker, anonymous `/v1/score`, against a bare D1 upsert", [score, upsert], "a second"),
+    atLeast(0.4, "Worker, `/v1/spends` on three budgets, against the same", [spend, upsert], "a second"),
+    {
+      work: "workerd's CPU for a score; for a spend (local D1 included)",
+      ours: `${cpu[0]}; ${cpu[1]}`,
+      baseline: cpu[2],
+    },
+  ]
+}
+
+export const nodeSpends = async (using) => {
+  const spends = await spendsOn(using(await startNode()))
+  const { url } = using(await startBaseline("upsert", [join(tempFolder(), "bare.db")]))
+  const rates = await interleaved(5, [rate(spends, 32), rate({ ...spends, url }, 32)])
+  return [atLeast(0.8, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
+}
+
+export const proxy = async (using) => {
+  const completion = {
+    id: "c",
+    object: "chat.completion",
+    model: "gpt-4o-mini",
+    choices: [{ index: 0, message: { role: "assistant", content: "Hello there" }, finish_reason: "stop" }],
+    usage: { prompt_tokens: 300, completion_tokens: 3, total_tokens: 303 },
+  }
+  const upstream = using(await standIn(() => upstream.requests.splice(0) && completion))
+  const ours = using(await startNode({ OPENAI_API_KEY: "sk-bench", OPENAI_UPSTREAM_URL: upstream.url }))
+  const portkey = using(await startBaseline("portkey", ["--headless"], { NODE_ENV: "production" }))
+  const { key } = await spendsOn(ours)
+  const body = {
+    model: "gpt-4o-mini",
+    max_tokens: 100,
+    messages: [{ role: "user", content: "Say hello. ".repeat(100) }],
+  }
+  const headers = { "x-portkey-provider": "openai", "x-portkey-custom-host": `${upstream.url}/v1` }
+  const target = { message: request("POST", "/v1/chat/completions", { key, body, headers }), expected: "Hello there" }
+  const latency =
+    ({ url }) =>
+    async () =>
+      (await load({ ...target, url }, { connections: 1, count: 600 })).medianMs
+  const [direct, gated, gateway] = await interleaved(5, [upstream, ours, portkey].map(latency))
+  if ((await ours.owner("GET", "/summary")).spends < 3500) throw new Error("the calls were not settled")
+  return [
+    atMost(
+      1,
+      "LLM proxy, added median latency with hold and settle, against Portkey",
+      [gated - direct, gateway - direct],
+      "ms",
+    ),
+  ]
+}
+
+/** Starts an MCP server on stdio, and waits for its list of tools. */
+export const listTools = async (bin, args) => {
+  const server = launch(args, {}, bin)
+  const send = (message) => server.child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`)
+  send({
+    id: 1,
+    method: "initialize",
+    params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "bench", version: "1" } },
+  })
+  await server.printed(/serverInfo/)
+  send({ method: "notifications/initialized" })
+  send({ id: 2, method: "tools/list" })
+  await server.printed(/inputSchema/)
+  return { ...server, send, stop: () => server.child.kill() && server.exited }
+}
+
+export const startUp = async () => {
+  const milliseconds = (bin, args) => async () => {
+    const startMs = performance.now()
+    const server = await listTools(bin, args)
+    const tookMs = performance.now() - startMs
+    await server.stop()
+    return tookMs
+  }
+  const times = await interleaved(11, [
+    milliseconds(BIN, ["mcp", "--data", tempFolder()]),
+    milliseconds(baseline("one-tool"), []),
+  ])
+  return [atMost(1, "`spendgate mcp`, start to `tools/list`, against a one-tool SDK server", times, "ms")]
+}
