@@ -72,9 +72,9 @@ const onMessageEvent = (tally: Tally, event: JsonObject, type: string) => {
   } else if (type === "message_start" || type === "message_delta") {
     const usage = type === "message_start" ? objectIn(event.message).usage : event.usage
     if (!isRecord(usage)) return
-    // Counts are cumulative, and a null one is unchanged.
-    const given = Object.entries(usage).filter(([, value]) => value !== null)
-    tally.usage = { ...tally.usage, ...Object.fromEntries(given) }
+    // Counts are cumulative, so one that is null or 0 is unchanged.
+    const given = Object.entries(usage).filter(([, value]) => value !== null && value !== 0)
+    tally.usage = { ...(type === "message_start" ? usage : tally.usage), ...Object.fromEntries(given) }
     tally.report = anthropicReport(tally.usage)
     tally.final = type === "message_delta" && objectIn(event.delta).stop_reason !== null
   } else if (type === "message_stop" && tally.report === null) tally.final = true

@@ -53,6 +53,7 @@ export const nodeTransport = (): Transport => {
           .on("response", (response) => resolve(answerFrom(response)))
           .on("timeout", abort)
           .on("error", reject)
+          .on("close", reject)
           .end(body)
       })
       return { answer, abort }

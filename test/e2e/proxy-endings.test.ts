@@ -130,7 +130,9 @@ describe.each(HOSTS)("a proxied call that ends badly, on $name", ({ start }) => 
     const leave = async (afterMs) => {
       const body = { model: "cents", max_tokens: 1, messages: HELLO }
       const signal = AbortSignal.timeout(afterMs)
-      await proxy.server.call("POST", "/v1/chat/completions", { key: agent.key, body, signal }).catch(() => {})
+      // The body is not read: in Node 20, reading one that has just been aborted can hang.
+      const request = { method: "POST", headers: { "x-api-key": agent.key }, body: JSON.stringify(body), signal }
+      await fetch(`${proxy.server.url}/v1/chat/completions`, request).catch(() => {})
     }
     for (let afterMs = 1; afterMs <= 40; afterMs++) await leave(afterMs)
     await agent.chat()
@@ -140,6 +142,24 @@ describe.each(HOSTS)("a proxied call that ends badly, on $name", ({ start }) => 
       expect(spends.filter(({ amount }) => amount > 0).length).toBeGreaterThanOrEqual(proxy.upstream.requests.length)
     }, 20_000)
   })
+})
+
+it("sends nothing for a client that leaves while it waits for room", async () => {
+  const proxy = await startProxy(startNode)
+  onTestFinished(proxy.stop)
+  const agent = await proxy.agent({ limit: 1 })
+  const { spend_id } = await agent.spend(0.95)
+  const body = { model: "cents", max_tokens: 10, messages: HELLO }
+  const leaving = new AbortController()
+  const waiting = agent.openai.chat.completions.create(body, { signal: leaving.signal }).catch(() => "left")
+  await agent.chat({ ...body, max_tokens: 1 })
+  leaving.abort()
+  expect(await waiting).toBe("left")
+  await agent.get(`/v1/spends/${spend_id}`)
+  await agent.post(`/v1/spends/${spend_id}/release`)
+  await agent.chat({ ...body, max_tokens: 2 })
+  expect(await proxy.server.stop()).toMatchObject({ code: 0 })
+  expect(proxy.upstream.requests.map((request) => JSON.parse(request.body).max_tokens)).toEqual([1, 2])
 })
 
 it("lets a stream finish on SIGTERM, and settles it before exiting", async () => {

@@ -102,6 +102,19 @@ describe("a reply, however it is cut into pieces,", () => {
   })
 })
 
+it("keeps the input that a message began with, if its last event says 0", () => {
+  const meter = eventMeter("messages")
+  meter.feed('data: {"type":"message_start","message":{"usage":{"input_tokens":50,"output_tokens":0}}}\n\n')
+  meter.feed('data: {"type":"message_delta","usage":{"input_tokens":0,"output_tokens":7}}\n\n')
+  expect(meter.ending()).toMatchObject({ kind: "reported", report: { counts: { input: 50, output: 7 } } })
+})
+
+it("does not take a message's output alone for its usage", () => {
+  const meter = eventMeter("messages")
+  meter.feed('data: {"type":"message_delta","usage":{"input_tokens":0,"output_tokens":7}}\n\n')
+  expect(meter.ending().kind).toBe("unknown")
+})
+
 it("takes a running usage for an estimate, and a finished stream with none for unknown", () => {
   const [running, silent] = [eventMeter("chat"), eventMeter("chat")]
   running.feed('data: {"choices":[{"delta":{}}],"usage":{"prompt_tokens":9,"completion_tokens":1}}\n\n')
