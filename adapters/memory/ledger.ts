@@ -17,24 +17,35 @@ import { makeWaiters } from "../waiting/waiters.ts"
 import { innerMap, nameOf, type State } from "./state.ts"
 
 const latestAction = (state: State, keyId: string | undefined, fingerprint: string | undefined): Action | null =>
-  state.actions.get(state.latestActionIds.get(`${keyId} ${fingerprint}`)) ?? null
+  state.actions.get(state.latestActionIds.get(keyId ?? "")?.get(fingerprint ?? "")) ?? null
 
-const pendingCount = (state: State, keyId: string | undefined, nowMs: number): number =>
-  [...(state.pending.get(keyId ?? "")?.values() ?? [])].filter(
-    (expiresAtMs) => expiresAtMs > Math.max(nowMs, state.clockMs),
-  ).length
+const pendingCount = (state: State, keyId: string | undefined, nowMs: number): number => {
+  let count = 0
+  for (const expiresAtMs of state.pending.get(keyId ?? "")?.values() ?? [])
+    if (expiresAtMs > Math.max(nowMs, state.clockMs)) count++
+  return count
+}
+
+/** The rows that exist under these names, once each. A loop, since flatMap is several times slower. */
+const found = <A>(names: ReadonlyArray<string | undefined>, get: (name: string) => A | undefined): Array<A> => {
+  const rows: Array<A> = []
+  for (const name of names.length > 1 ? new Set(names) : names) {
+    const row = name === undefined ? undefined : get(name)
+    if (row !== undefined) rows.push(row)
+  }
+  return rows
+}
 
 const standing = (state: State, query: StandingQuery): Standing => {
-  const { keyId, spendIds = [] } = query
-  const receipts = [...new Set(query.receiptNames)].flatMap((name) => state.receipts.get(nameOf(keyId, name)) ?? [])
+  const { keyId, spendIds = [], receiptNames = [] } = query
+  const receipts = found(receiptNames, (name) => state.receipts.get(keyId ?? "")?.get(name))
   const refs = receipts.map(({ ref }) => ref)
+  const asked = found(spendIds, (id) => state.spends.get(id))
+  const counted = new Set<Map<string, Counter> | undefined>()
+  for (const label of query.labels ?? []) counted.add(state.counters.get(label))
+  for (const { labels } of asked) for (const label of labels) counted.add(state.counters.get(label))
   const counters: Array<Counter> = []
-  for (const label of new Set([
-    ...(query.labels ?? []),
-    ...spendIds.flatMap((id) => state.spends.get(id)?.labels ?? []),
-  ])) {
-    counters.push(...(state.counters.get(label)?.values() ?? []))
-  }
+  for (const byBudget of counted) if (byBudget) for (const counter of byBudget.values()) counters.push(counter)
   return {
     clockMs: state.clockMs,
     totalMicros: state.totalMicros,
@@ -42,9 +53,9 @@ const standing = (state: State, query: StandingQuery): Standing => {
     key: state.keys.get(keyId ?? "") ?? null,
     counters,
     receipts,
-    spends: [...new Set([...spendIds, ...refs])].flatMap((id) => state.spends.get(id) ?? []),
-    actions: [...new Set([query.actionId, ...refs])].flatMap((id) => state.actions.get(id) ?? []),
-    latestAction: latestAction(state, keyId, query.fingerprint),
+    spends: refs.length === 0 ? asked : found([...spendIds, ...refs], (id) => state.spends.get(id)),
+    actions: found([query.actionId, ...refs], (id) => state.actions.get(id)),
+    latestAction: query.fingerprint === undefined ? null : latestAction(state, keyId, query.fingerprint),
     pendingCount: pendingCount(state, keyId, query.nowMs),
   }
 }
@@ -80,14 +91,17 @@ const guardsHold = (state: State, change: Change): boolean => {
     (!pendingBelow || pendingCount(state, pendingBelow.keyId, entry.atMs) < pendingBelow.count) &&
     (change.spends ?? []).every(({ id, revision }) => follows(state.spends.get(id), revision)) &&
     (!action || follows(state.actions.get(action.id), action.revision)) &&
-    (change.receipts ?? []).every(({ keyId, name }) => !state.receipts.has(nameOf(keyId, name)))
+    (change.receipts ?? []).every(({ keyId, name }) => !state.receipts.get(keyId)?.has(name))
   )
 }
 
 const addToCounter = (state: State, delta: Counter): void => {
   const stored = counterIn(state, delta)
   innerMap(state.counters, delta.label).set(delta.budgetId, {
-    ...delta,
+    budgetId: delta.budgetId,
+    label: delta.label,
+    startMs: delta.startMs,
+    endMs: delta.endMs,
     spentMicros: stored.spentMicros + delta.spentMicros,
     heldMicros: stored.heldMicros + delta.heldMicros,
     raisedMicros: stored.raisedMicros + delta.raisedMicros,
@@ -135,7 +149,7 @@ const applyEdit = (state: State, edit: SettingsEdit): void => {
 
 const putAction = (state: State, action: Action): void => {
   state.actions.put(action)
-  if (action.revision === 0) state.latestActionIds.set(`${action.keyId} ${action.fingerprint}`, action.id)
+  if (action.revision === 0) innerMap(state.latestActionIds, action.keyId).set(action.fingerprint, action.id)
   const pending = innerMap(state.pending, action.keyId)
   if (action.status === "pending") pending.set(action.id, action.expiresAtMs)
   for (const [id, expiresAtMs] of pending) {
@@ -152,8 +166,12 @@ const apply = (state: State, change: Change): void => {
   state.clockMs = Math.max(state.clockMs, entry.atMs)
   state.totalMicros += change.totalMicros ?? 0
   for (const delta of change.counters ?? []) addToCounter(state, delta)
-  for (const spend of change.spends ?? []) state.spends.put(spend)
-  for (const receipt of change.receipts ?? []) state.receipts.set(nameOf(receipt.keyId, receipt.name), receipt)
+  for (const spend of change.spends ?? []) {
+    state.spends.put(spend)
+    if (spend.status === "held") state.heldIds.add(spend.id)
+    else state.heldIds.delete(spend.id)
+  }
+  for (const receipt of change.receipts ?? []) innerMap(state.receipts, receipt.keyId).set(receipt.name, receipt)
   for (const delta of change.totals ?? []) {
     const name = nameOf(delta.day, delta.kind, delta.traceId)
     const stored = state.totals.get(name)
@@ -165,13 +183,14 @@ const apply = (state: State, change: Change): void => {
 
 export const memoryLedger = (state: State) => {
   const waiters = makeWaiters()
+  const refused = Effect.fail(new GuardRefused())
   return Ledger.of({
     standing: (query) => Effect.sync(() => standing(state, query)),
     // Yielding lets other fibers in between a read and its write, as a real store would.
     commit: (change) =>
       Effect.flatMap(Effect.yieldNow(), () => {
         if (state.entryIds.has(change.entry.id)) return Effect.void
-        if (!guardsHold(state, change)) return Effect.fail(new GuardRefused())
+        if (!guardsHold(state, change)) return refused
         apply(state, change)
         waiters.wakeFor(change)
         return Effect.void

@@ -29,6 +29,14 @@ export function* entriesAfter(state: State, sequence: number): Generator<StoredE
   for (let entry = state.journal[sequence]; entry !== undefined; entry = state.journal[entry.sequence]) yield entry
 }
 
+/** From the index of open holds, so that a sweep does not walk all history. */
+const heldSpends = (state: State, before = "~", from = "") =>
+  [...state.heldIds]
+    .filter((id) => id >= from && id < before)
+    .sort()
+    .reverse()
+    .flatMap((id) => state.spends.get(id) ?? [])
+
 const fullness = ({ spentMicros, heldMicros, raisedMicros }: Counter) => spentMicros + heldMicros - raisedMicros
 
 export const memoryRecords = (state: State) => {
@@ -66,8 +74,12 @@ export const memoryRecords = (state: State) => {
       Effect.sync(() => {
         const { limit, cursor = "~", fromMs = 0, toMs } = query
         const [before] = [cursor, toMs === undefined ? "~" : firstIdAt("spend", toMs)].sort()
-        const found = firstOf(state.spends.descending(before, firstIdAt("spend", fromMs)), limit + 1, (spend) =>
-          passes(query, spend),
+        const found = firstOf(
+          query.status === "held"
+            ? heldSpends(state, before, firstIdAt("spend", fromMs))
+            : state.spends.descending(before, firstIdAt("spend", fromMs)),
+          limit + 1,
+          (spend) => passes(query, spend),
         )
         return pageOf(found, limit, ({ id }) => id)
       }),

@@ -53,11 +53,14 @@ export class State {
   /** By label, then by budget. */
   readonly counters = new Map<string, Map<string, Counter>>()
   readonly spends = new Table<Spend>()
+  readonly heldIds = new Set<string>()
   readonly actions = new Table<Action>()
-  readonly latestActionIds = new Map<string, string>()
+  /** By key, then by fingerprint. */
+  readonly latestActionIds = new Map<string, Map<string, string>>()
   /** By key, then by action: when each pending action expires. */
   readonly pending = new Map<string, Map<string, number>>()
-  readonly receipts = new Map<string, Receipt>()
+  /** By key, then by name. */
+  readonly receipts = new Map<string, Map<string, Receipt>>()
   readonly journal: Array<StoredEntry> = []
   readonly entryIds = new Set<string>()
   readonly totals = new Map<string, TotalsDelta>()

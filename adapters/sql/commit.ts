@@ -14,12 +14,22 @@ export const MEASURE_COLUMNS = MEASURES.map((measure) =>
 /** A statement has room for this many bound values beside its own few: D1 allows 100 in all. */
 const INLINE_PARAMS = 48
 
+const known = new Map<number, Sql>()
+
+const placeholders = (rows: number, columns: number): Sql => {
+  const name = rows * 100 + columns
+  const made = known.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)})`)
+  known.set(name, made)
+  return made
+}
+
 /** Rows to select from, as `column1`, `column2` and so on. A few are bound directly, which is faster; many travel as JSON. */
 const rowsOf = (rows: ReadonlyArray<ReadonlyArray<Param>>, room = INLINE_PARAMS): Sql => {
   const columns = rows[0] ?? []
   if (rows.length * columns.length <= room) {
-    const row = `(${"?,".repeat(columns.length - 1)}?)`
-    return new Sql(`(VALUES ${`${row},`.repeat(rows.length - 1)}${row})`, rows.flat())
+    const params: Array<Param> = []
+    for (const row of rows) for (const value of row) params.push(value)
+    return new Sql(placeholders(rows.length, columns.length).shape, params)
   }
   return sql`(SELECT ${raw(columns.map((_, index) => `value ->> ${index} AS column${index + 1}`).join())} FROM ${each(rows)})`
 }

@@ -3,39 +3,58 @@ import { StorageUnavailable } from "../../ports/model/errors.ts"
 
 export type Param = string | number | null
 
+/**
+ * One text, and the texts made by adding to it. Statements of the same shape arrive at the same node, so building
+ * one concatenates nothing, and looking up its prepared form hashes nothing. There are few shapes: no text comes from input.
+ */
+class Text {
+  private readonly longer = new Map<Text | string, Text>()
+
+  constructor(readonly value: string) {}
+
+  plus(more: Text | string): Text {
+    let text = this.longer.get(more)
+    if (text === undefined) {
+      text = new Text(this.value + (typeof more === "string" ? more : more.value))
+      this.longer.set(more, text)
+    }
+    return text
+  }
+}
+
+const EMPTY = new Text("")
+
 export class Sql {
   constructor(
-    readonly text: string,
+    readonly shape: Text,
     readonly params: ReadonlyArray<Param>,
   ) {}
+
+  get text(): string {
+    return this.shape.value
+  }
 }
 
 /** Values become `?` parameters, never text. Only another `sql` or `raw` fragment is spliced in. */
 export const sql = (strings: TemplateStringsArray, ...values: ReadonlyArray<Param | undefined | Sql>): Sql => {
-  let text = strings[0] ?? ""
+  let shape = EMPTY.plus(strings[0] ?? "")
   const params: Array<Param> = []
   for (let index = 0; index < values.length; index++) {
     const value = values[index]
-    if (value instanceof Sql) params.push(...value.params)
+    if (value instanceof Sql) for (const param of value.params) params.push(param)
     else params.push(value ?? null)
-    text += (value instanceof Sql ? value.text : "?") + strings[index + 1]
+    shape = shape.plus(value instanceof Sql ? value.shape : "?").plus(strings[index + 1] ?? "")
   }
-  return new Sql(text, params)
+  return new Sql(shape, params)
 }
 
 /** For names and other text that is written in the source. */
-export const raw = (text: string): Sql => new Sql(text, [])
-
-export const joined = (fragments: ReadonlyArray<Sql>, separator: string): Sql =>
-  new Sql(
-    fragments.map(({ text }) => text).join(separator),
-    fragments.flatMap(({ params }) => params),
-  )
+export const raw = (text: string): Sql => new Sql(EMPTY.plus(text), [])
 
 /** The conditions that are present, joined by AND. */
 export const all = (conditions: ReadonlyArray<Sql | false | undefined>): Sql => {
-  const present = conditions.filter((condition) => condition instanceof Sql)
-  return present.length === 0 ? raw("1") : joined(present, " AND ")
+  const [first = raw("1"), ...rest] = conditions.filter((condition) => condition instanceof Sql)
+  return rest.reduce((whole, next) => sql`${whole} AND ${next}`, first)
 }
 
 /** A list of any length as one parameter: D1 allows only 100. Its items are the column `value`. */

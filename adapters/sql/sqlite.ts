@@ -9,6 +9,8 @@ const OPEN_WAIT_MS = 10_000
 
 const isBusy = (error: unknown) => /database (table )?is locked/.test(String(error))
 
+const isRefusal = (error: unknown) => String(error).includes("constraint failed")
+
 /** SQLite's own busy handler would stall the event loop, and with it every request that needs no lock. */
 const whenUnlocked = async <A>(work: () => A, withinMs: number): Promise<A> => {
   for (const deadline = performance.now() + withinMs; ; await sleep(1 + Math.random() * 4)) {
@@ -70,9 +72,24 @@ const driverOn = (database: Database.Database): SqliteDriver => {
       database.exec("RELEASE batch")
       return () => resolve(rows)
     } catch (error) {
-      if (!String(error).includes("constraint failed")) throw error
+      if (!isRefusal(error)) throw error
       database.exec("ROLLBACK TO batch; RELEASE batch")
       return () => reject(error)
+    }
+  }
+
+  /** Savepoints cost more than the statements between them, so they are used only once some batch has been refused. */
+  const commitAll = (batches: ReadonlyArray<Queued>): ReadonlyArray<() => void> => {
+    try {
+      const results = inTransaction("BEGIN IMMEDIATE", () => batches.map(({ statements }) => statements.map(step)))
+      return batches.map(
+        ({ resolve }, index) =>
+          () =>
+            resolve(results[index] ?? []),
+      )
+    } catch (error) {
+      if (!isRefusal(error)) throw error
+      return inTransaction("BEGIN IMMEDIATE", () => batches.map(runBatch))
     }
   }
 
@@ -82,10 +99,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
   const flush = async () => {
     await new Promise(setImmediate)
     try {
-      const answers = await whenUnlocked(
-        () => inTransaction("BEGIN IMMEDIATE", () => queue.map(runBatch)),
-        LOCK_WAIT_MS,
-      )
+      const answers = await whenUnlocked(() => commitAll(queue), LOCK_WAIT_MS)
       for (const answer of answers) answer()
       queue = queue.slice(answers.length)
     } catch (error) {

@@ -133,7 +133,7 @@ export const book = (moment: Moment, moves: ReadonlyArray<Move>): Either.Either<
   return Either.right({
     spends: moves.map(({ after }) => after),
     counters: [...posted.map(({ delta }) => delta), ...drawn.map((posting) => deltaOf(posting, 0))],
-    counterGuards: posted.flatMap(({ guard }) => guard ?? []),
+    counterGuards: posted.map(({ guard }) => guard).filter((guard) => guard !== null),
     notices: posted.flatMap(({ notices }) => notices),
     totals: moves.flatMap(({ before, after }) => totalsDeltas(before, after)),
     totalMicros,

@@ -46,7 +46,11 @@ const countersOf = oncePer(
 
 /** The budget for one entity. The snapshot must have been asked for that label. */
 export const lineAt = ({ standing, nowMs }: Moment, budget: Budget, label: string): BudgetLine => {
-  const stored = countersOf(standing).get(budget.id + label)
+  // One spend has a handful of counters, and searching them costs less than indexing them.
+  const stored =
+    standing.counters.length <= 16
+      ? standing.counters.find((counter) => counter.budgetId === budget.id && counter.label === label)
+      : countersOf(standing).get(budget.id + label)
   return lineOf(budget, stored !== undefined && nowMs < stored.endMs ? stored : emptyCounter(budget, label, nowMs))
 }
 

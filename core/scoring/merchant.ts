@@ -97,8 +97,6 @@ const opaque = (text: string, target: string | null, insecure = false): Merchant
   return { id, coveredBy: [id], locallyKnown: false, insecure, tenant: false, target }
 }
 
-const parseUrl = (text: string) => (URL.canParse(text) ? new URL(text) : null)
-
 /** The merchant check stores what it is sent, so passwords, fragments and queries stay here. */
 const withoutSecrets = (address: string): string => {
   const [, base = "", query = ""] = /^([^?#]*)(?:\?([^#]*))?/.exec(address) ?? []
@@ -108,7 +106,7 @@ const withoutSecrets = (address: string): string => {
 }
 
 const webAddress = (text: string): Merchant => {
-  const url = parseUrl(text)
+  const url = URL.parse(text)
   if (url === null) return opaque(text, null)
   const id = withoutDot(url.hostname)
   const { coveredBy, tenant, listed, exposed } = atHost(id)
@@ -126,7 +124,7 @@ const webAddress = (text: string): Merchant => {
 
 const otherAddress = (text: string, hasScheme: boolean): Merchant => {
   const target = withoutSecrets(hasScheme ? text : `https://${text}`)
-  const url = parseUrl(`https://${text.replace(SCHEME, "")}`)
+  const url = URL.parse(`https://${text.replace(SCHEME, "")}`)
   if (url === null) return opaque(text, target, hasScheme || IPV4.test(text))
   const id = withoutDot(url.hostname)
   const { coveredBy, tenant, exposed } = atHost(id)

@@ -90,21 +90,28 @@ const SPELLINGS: ReadonlyArray<
   [(value) => value == null, "allowed_wallets"],
 ]
 
-const spellings = SPELLINGS.map(([absent, name, ...aliases]) => ({ absent, name, names: [name, ...aliases] }))
-const spelt = new Set(spellings.flatMap(({ names }) => names))
+const spellings = new Map(
+  SPELLINGS.flatMap(([absent, name, ...aliases]) =>
+    [name, ...aliases].map(
+      (spelling, rank, all) => [spelling, { absent, name, stronger: all.slice(0, rank) }] as const,
+    ),
+  ),
+)
 
 /** Keeps, under each field's own name, the strongest spelling that is present. Other fields pass, unless null. */
 export const resolveAliases = (body: unknown): unknown => {
   if (!isRecord(body)) return body
   const resolved: Record<string, unknown> = {}
-  for (const { absent, name, names } of spellings) {
-    const present = names.find((each) => !absent(body[each]))
-    if (present !== undefined) resolved[name] = body[present]
+  for (const key of Object.keys(body)) {
+    const value = body[key]
+    const spelling = spellings.get(key)
+    if (spelling === undefined) {
+      // Defined rather than assigned, since the key may be `__proto__`.
+      if (value !== null) Object.defineProperty(resolved, key, { value, enumerable: true })
+    } else if (!spelling.absent(value) && spelling.stronger.every((other) => spelling.absent(body[other])))
+      resolved[spelling.name] = value
   }
-  const others = Object.keys(body).filter((name) => !spelt.has(name) && body[name] !== null)
-  return others.length === 0
-    ? resolved
-    : { ...resolved, ...Object.fromEntries(others.map((name) => [name, body[name]])) }
+  return resolved
 }
 
 const CODES: ReadonlyMap<PropertyKey | undefined, string> = new Map([
@@ -132,11 +139,23 @@ export const descriptionOf = (body: Omit<typeof ScoreBody.Type, "amount">): Spen
 
 const parseBody = parser(ScoreBody, { unknownFields: "ignore", code: errorCodeOf })
 
-export const parseScoreRequest: Parser<ScoreRequest> = (input) =>
-  Either.map(parseBody(resolveAliases(input)), (body) =>
-    Object.assign(descriptionOf(body), {
-      amountUsd: body.amount,
-      dailyRemainingUsd: body.daily_budget_remaining ?? null,
-      monthlyRemainingUsd: body.monthly_budget_remaining ?? null,
-    }),
-  )
+export const parseScoreRequest: Parser<ScoreRequest> = (input) => {
+  const parsed = parseBody(resolveAliases(input))
+  if (parsed._tag === "Left") return Either.left(parsed.left)
+  const body = parsed.right
+  // Spelled out: a spread here would cost as much as the scoring itself.
+  const { currency, category, purpose, merchant, agentId, hints, fromWallet, allowedWallets } = descriptionOf(body)
+  return Either.right({
+    currency,
+    category,
+    purpose,
+    merchant,
+    agentId,
+    hints,
+    fromWallet,
+    allowedWallets,
+    amountUsd: body.amount,
+    dailyRemainingUsd: body.daily_budget_remaining ?? null,
+    monthlyRemainingUsd: body.monthly_budget_remaining ?? null,
+  })
+}

@@ -150,7 +150,7 @@ export const rate = (risk: Risk, money: Money, microThresholdUsd: number): Ratin
   return rating("score", rawScore >= THRESHOLDS.ask_human_min_score ? "ask_human" : "block", rawScore)
 }
 
-export const penaltiesOf = (risk: Risk, rating: Rating): Penalties => ({
-  amount: rating.amountPenalty,
-  ...risk.penalties,
-})
+export const penaltiesOf = ({ penalties }: Risk, rating: Rating): Penalties => {
+  const { merchant, category, currency, hints_up, hints_down } = penalties
+  return { amount: rating.amountPenalty, merchant, category, currency, hints_up, hints_down }
+}

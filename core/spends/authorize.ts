@@ -47,6 +47,31 @@ const lookUp = Effect.fnUntraced(function* (moment: Moment, key: ApiKey, spend: 
 const onlyHoldsRefuse = ({ refusedBy }: Decision, amountMicros: number) =>
   refusedBy.length > 0 && refusedBy.every((line) => line.counter.spentMicros + amountMicros <= line.limitMicros)
 
+interface Attempt {
+  readonly patient?: boolean
+  /** Kept for the next try, once it is known. */
+  lookup?: MerchantLookup | undefined
+}
+
+// At the top level, since V8 builds a new prototype for each generator function that it calls.
+const plan = Effect.fnUntraced(function* (moment: Moment, spend: Case, attempt: Attempt) {
+  const { standing } = moment
+  const key = yield* currentAgent(standing)
+  const earlier = yield* earlierWrite(standing.receipts, spend.receipt)
+  const held = standing.spends.find(({ id }) => id === earlier)
+  if (held !== undefined && held.status !== "held") {
+    const message = `This idempotency key's spend, ${held.id}, is already ${held.status}. Use a new key for a new payment.`
+    return yield* new Conflict({ code: "spend_closed", message })
+  }
+  if (held !== undefined && !standing.settings.frozen && !key.frozen)
+    return { result: replay(moment, key, spend, held) } as Plan<Decision>
+  attempt.lookup ??= yield* lookUp(moment, key, spend)
+  const decided = yield* decide(moment, key, spend, attempt.lookup ?? NO_LOOKUP)
+  return attempt.patient && onlyHoldsRefuse(decided.result, spend.request.amountMicros)
+    ? { result: decided.result }
+    : decided
+})
+
 /** One read and one write. While `patient`, a refusal that only other holds cause is returned unwritten. */
 export const judgeOnce = Effect.fnUntraced(function* (
   agent: ApiKey,
@@ -75,25 +100,8 @@ export const judgeOnce = Effect.fnUntraced(function* (
     actionId: request.actionId ?? undefined,
     receiptNames: receipt ? [receipt.name] : undefined,
   }
-  let { lookup } = options
-  const plan = Effect.fnUntraced(function* (moment: Moment) {
-    const { standing } = moment
-    const key = yield* currentAgent(standing)
-    const earlier = yield* earlierWrite(standing.receipts, receipt)
-    const held = standing.spends.find(({ id }) => id === earlier)
-    if (held !== undefined && held.status !== "held") {
-      const message = `This idempotency key's spend, ${held.id}, is already ${held.status}. Use a new key for a new payment.`
-      return yield* new Conflict({ code: "spend_closed", message })
-    }
-    if (held !== undefined && !standing.settings.frozen && !key.frozen)
-      return { result: replay(moment, key, spend, held) } as Plan<Decision>
-    lookup ??= yield* lookUp(moment, key, spend)
-    const decided = yield* decide(moment, key, spend, lookup ?? NO_LOOKUP)
-    return options.patient && onlyHoldsRefuse(decided.result, request.amountMicros)
-      ? { result: decided.result }
-      : decided
-  })
-  return yield* transact(agent, query, plan)
+  const attempt = { ...options }
+  return yield* transact(agent, query, (moment) => plan(moment, spend, attempt))
 })
 
 const judgePatiently = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, patienceMs: number) {

@@ -53,7 +53,7 @@ const closed = (before: Spend, outcome: Outcome, nowMs: number): Spend => {
     allowanceMicros: before.allowanceMicros === null ? null : Math.max(before.allowanceMicros, amountMicros),
     estimated: settlement?.estimated ?? false,
     swept: false,
-    usage: { ...before.usage, ...settlement?.usage },
+    usage: settlement?.usage ? { ...before.usage, ...settlement.usage } : before.usage,
     closedAtMs: nowMs,
   }
 }
@@ -93,14 +93,13 @@ const planClose = (moment: Moment, before: Spend, outcome: Outcome): Either.Eith
 /** An agent settles or releases its own hold. Settling records the truth, even above the hold or a limit. */
 export const closeSpend = (agent: ApiKey, id: string, outcome: Outcome) =>
   transact(agent, { keyId: agent.id, spendIds: [id] }, (moment) =>
-    Either.gen(function* () {
-      yield* currentAgent(moment.standing)
-      const before = yield* spendIn(moment, id, agent.id)
-      if (before.source !== "llm") return yield* planClose(moment, before, outcome)
-      return yield* Either.left(
-        new Forbidden({ message: `Spend ${id} is a model call. The proxy settles it, not the agent.` }),
-      )
-    }),
+    Either.flatMap(
+      Either.flatMap(currentAgent(moment.standing), () => spendIn(moment, id, agent.id)),
+      (before): Either.Either<Plan<Spend>, Conflict | Forbidden> =>
+        before.source === "llm"
+          ? Either.left(new Forbidden({ message: `Spend ${id} is a model call. The proxy settles it, not the agent.` }))
+          : planClose(moment, before, outcome),
+    ),
   )
 
 /** The proxy closes a model call's hold. The money has moved, so this works even if the key was revoked meanwhile. */

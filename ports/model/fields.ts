@@ -2,6 +2,7 @@ import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
 import { InvalidInput } from "./errors.ts"
+import { flatDecoder, registerField } from "./flat-decoder.ts"
 import { decimalValue, MAX_AMOUNT_MICROS, MAX_LIMIT_MICROS, type Micros, toMicros, toUsd } from "./money.ts"
 
 /**
@@ -13,8 +14,8 @@ export const field = <I, A extends I>(
   rule: string,
   read: (input: I) => A | undefined,
   write: (value: A) => I = (value) => value,
-): Schema.Schema<A, I> =>
-  Schema.transformOrFail(
+): Schema.Schema<A, I> => {
+  const schema = Schema.transformOrFail(
     wire.annotations({ message: () => ({ message: rule, override: true }) }),
     Schema.Unknown as Schema.Schema<A>,
     {
@@ -26,6 +27,9 @@ export const field = <I, A extends I>(
       encode: (value) => Either.right(write(value)),
     },
   )
+  registerField(schema.ast, wire, read)
+  return schema
+}
 
 export const required = <A, I>(schema: Schema.Schema<A, I>, description: string) =>
   Schema.propertySignature(schema).annotations({ description })
@@ -177,11 +181,23 @@ export const pathText = (path: ReadonlyArray<PropertyKey>): string =>
     .map((part, index) => (typeof part === "number" ? `[${part}]` : `${index ? "." : ""}${String(part).slice(0, 80)}`))
     .join("")
 
-export const problemsOf = <A, I>(schema: Schema.Schema<A, I>, unknownFields: "error" | "ignore") => {
+const decoderOf = <A, I, E>(
+  schema: Schema.Schema<A, I>,
+  unknownFields: "error" | "ignore",
+  report: (problem: Problem) => E,
+) => {
+  const quick = flatDecoder(schema, unknownFields === "error")
   const decode = ParseResult.decodeUnknownEither(schema, { onExcessProperty: unknownFields })
-  return (input: unknown): Either.Either<A, Problem> =>
-    Either.mapLeft(decode(input), (issue) => firstProblem(issue, []))
+  return (input: unknown): Either.Either<A, E> => {
+    const decoded = quick?.(input)
+    return decoded === undefined
+      ? Either.mapLeft(decode(input), (issue) => report(firstProblem(issue, [])))
+      : Either.right(decoded)
+  }
 }
+
+export const problemsOf = <A, I>(schema: Schema.Schema<A, I>, unknownFields: "error" | "ignore") =>
+  decoderOf(schema, unknownFields, (problem) => problem)
 
 export type Parser<A> = (input: unknown) => Either.Either<A, InvalidInput>
 
@@ -189,15 +205,13 @@ export type Parser<A> = (input: unknown) => Either.Either<A, InvalidInput>
 export const parser = <A, I>(
   schema: Schema.Schema<A, I>,
   options: { unknownFields?: "error" | "ignore"; code?: (field: PropertyKey | undefined) => string } = {},
-): Parser<A> => {
-  const decode = problemsOf(schema, options.unknownFields ?? "error")
-  return (input) =>
-    Either.mapLeft(
-      decode(input),
-      ({ path, rule }) =>
-        new InvalidInput({
-          code: options.code?.(path[0]) ?? "invalid_body",
-          message: `${pathText(path) || "body"}: ${rule}`,
-        }),
-    )
-}
+): Parser<A> =>
+  decoderOf(
+    schema,
+    options.unknownFields ?? "error",
+    ({ path, rule }) =>
+      new InvalidInput({
+        code: options.code?.(path[0]) ?? "invalid_body",
+        message: `${pathText(path) || "body"}: ${rule}`,
+      }),
+  )

@@ -16,5 +16,6 @@ let sequence = 0
 export const newId = (kind: Kind, atMs: number): string => {
   sequence = (sequence + 1) % 2 ** 26
   const order = `7${hex(sequence >> 14, 3)}-${hex(0x8000 | (sequence & 0x3fff), 4)}`
-  return `${firstIdAt(kind, atMs)}-${order}-${crypto.randomUUID().slice(24)}`
+  // Joined, since a concatenation would keep every piece alive for as long as the id.
+  return [firstIdAt(kind, atMs), order, crypto.randomUUID().slice(24)].join("-")
 }

@@ -64,15 +64,9 @@ const setUp = Effect.fnUntraced(function* (scenario: Scenario) {
 
 /** Sweeps every hour, as the servers do. */
 const keepHouse = Effect.fnUntraced(function* ({ timeline, checker, startMs }: Stage, endMs: number) {
-  const records = yield* Records
-  let fromMs = 0
-  // The memory store has no index by status, so it is spared the spends that an earlier sweep has been through.
-  const recent = Records.of({ ...records, spends: (query) => records.spends({ fromMs, ...query }) })
   for (let atMs = startMs + HOUR_MS; atMs <= endMs; atMs += HOUR_MS) {
     yield* timeline.sleepUntil(atMs)
-    if (!(yield* Effect.isSuccess(Effect.provideService(sweep(Infinity), Records, recent)))) continue
-    checker.sweepFinished(atMs)
-    fromMs = atMs - DAY_MS
+    if (yield* Effect.isSuccess(sweep(Infinity))) checker.sweepFinished(atMs)
   }
 })
 
