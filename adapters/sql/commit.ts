@@ -5,7 +5,7 @@ import { firstIdAt } from "../../ports/model/id.ts"
 import { reportedAs, type Spend } from "../../ports/model/spend.ts"
 import { MEASURES, type TotalsDelta } from "../../ports/model/totals.ts"
 import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
-import { latestActionOf, pendingCountOf } from "./standing.ts"
+import { CLOCK_MS, latestActionOf, pendingCountOf, TOTAL_MICROS } from "./standing.ts"
 
 export const MEASURE_COLUMNS = MEASURES.map((measure) =>
   measure.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
@@ -57,8 +57,11 @@ const revisionsFollow = (table: string, records: ReadonlyArray<Spend | Action>):
   )}
     LEFT JOIN ${raw(table)} ON id = column1 WHERE coalesce(revision, -1) <> column2 - 1)`
 
-/** Moves the clock and the total, and aborts the batch unless every guard holds. */
-const guard = (change: Change): Sql => {
+/**
+ * Appends the entry, moving the clock and the total, and aborts the batch unless every guard holds.
+ * A repeat of a stored commit must fail on its id, and not on its guards, which are stale by then.
+ */
+const appendEntry = (change: Change): Sql => {
   const {
     entry,
     counterGuards = [],
@@ -70,8 +73,8 @@ const guard = (change: Change): Sql => {
     totalMicros = 0,
   } = change
   const held = all([
-    sql`(SELECT version FROM settings) = ${entry.settingsVersion} AND clock_ms < ${change.validUntilMs ?? NEVER}
-      AND total_micros <= ${NEVER - Math.max(0, totalMicros)}`,
+    sql`(SELECT version FROM settings) = ${entry.settingsVersion} AND ${CLOCK_MS} < ${change.validUntilMs ?? NEVER}
+      AND ${TOTAL_MICROS} <= ${NEVER - Math.max(0, totalMicros)}`,
     counterGuards.length > 0 && countersWithin(counterGuards),
     latestAction &&
       sql`(SELECT id || ' ' || revision ${latestActionOf(latestAction.keyId, latestAction.fingerprint)})
@@ -86,8 +89,10 @@ const guard = (change: Change): Sql => {
       )}
         CROSS JOIN receipts ON key_id = column1 AND name = column2)`,
   ])
-  return sql`UPDATE ledger SET guards_held = (${held}), clock_ms = max(clock_ms, ${entry.atMs}),
-    total_micros = total_micros + CAST(${totalMicros} AS INTEGER)`
+  return sql`INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) VALUES (
+    ${entry.id}, CASE WHEN ${held} THEN 1 ELSE EXISTS (SELECT 1 FROM journal WHERE id = ${entry.id}) END,
+    max(${CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
+    ${Number(entry.notices.length > 0)}, ${JSON.stringify(entry)})`
 }
 
 const carried = (column: string) => `iif(start_ms = excluded.start_ms, ${column}, 0)`
@@ -193,13 +198,9 @@ const applyEdit = (edit: SettingsEdit): ReadonlyArray<Sql> => {
   ]
 }
 
-/** The journal goes first: a repeat of a stored commit must fail on its id, before its now stale guards can refuse it. */
 export const statementsFor = (change: Change): ReadonlyArray<Sql> => {
   const { entry, counters = [], spends = [], receipts = [], totals = [], action, edit } = change
-  const statements = [
-    sql`INSERT INTO journal (id, has_notices, doc) VALUES (${entry.id}, ${Number(entry.notices.length > 0)}, ${JSON.stringify(entry)})`,
-    guard(change),
-  ]
+  const statements = [appendEntry(change)]
   if (counters.length > 0) statements.push(addToCounters(counters))
   if (spends.length > 0) statements.push(putSpends(spends))
   if (receipts.length > 0) {

@@ -4,7 +4,7 @@ import { GuardRefused, StorageUnavailable } from "../../ports/model/errors.ts"
 import { statementsFor } from "./commit.ts"
 import { decisionWatch } from "./decisions.ts"
 import { type Driver, sql, write } from "./driver.ts"
-import { standingReader } from "./standing.ts"
+import { CLOCK_MS, standingReader } from "./standing.ts"
 
 const WRITE_ATTEMPTS = 3
 
@@ -32,8 +32,6 @@ export const sqlLedger = (driver: Driver) => {
     standing: standingReader(driver),
     commit: (change) => Effect.flatten(Effect.promise(() => commit(change))),
     decided: watch.decided,
-    dropEndedCounters: Effect.asVoid(
-      write(driver, sql`DELETE FROM counters WHERE end_ms <= (SELECT clock_ms FROM ledger)`),
-    ),
+    dropEndedCounters: Effect.asVoid(write(driver, sql`DELETE FROM counters WHERE end_ms <= ${CLOCK_MS}`)),
   })
 }

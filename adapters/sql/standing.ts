@@ -29,12 +29,17 @@ export const counterOf = ([
   alertedPercent,
 })
 
+const lastEntry = (column: string) => raw(`coalesce((SELECT ${column} FROM journal ORDER BY sequence DESC LIMIT 1), 0)`)
+
+export const CLOCK_MS = lastEntry("clock_ms")
+export const TOTAL_MICROS = lastEntry("total_micros")
+
 export const latestActionOf = (keyId: string | undefined, fingerprint: string): Sql =>
   sql`FROM actions WHERE key_id = ${keyId} AND fingerprint = ${fingerprint} ORDER BY position DESC LIMIT 1`
 
 export const pendingCountOf = (keyId: string | undefined, nowMs: number): Sql =>
   sql`(SELECT count(*) FROM actions INDEXED BY actions_pending
-       WHERE status = 'pending' AND lapses_at_ms > max(${nowMs}, ledger.clock_ms) AND key_id = ${keyId})`
+       WHERE status = 'pending' AND lapses_at_ms > max(${nowMs}, ${CLOCK_MS}) AND key_id = ${keyId})`
 
 const NONE = raw("NULL")
 
@@ -51,7 +56,7 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
       ? each([...new Set(labels)])
       : sql`(SELECT value FROM ${each(labels)} UNION
              SELECT label.value FROM ${each(spendIds)} AS wanted CROSS JOIN spends ON spends.id = wanted.value, json_each(doc, '$.labels') AS label)`
-  return sql`SELECT clock_ms, total_micros, version, stamp, frozen,
+  return sql`SELECT ${CLOCK_MS} AS clock_ms, ${TOTAL_MICROS} AS total_micros, version, stamp, frozen,
     iif(stamp IS ${knownStamp}, NULL, policy) AS policy,
     iif(stamp IS ${knownStamp}, NULL, (SELECT group_concat(doc) FROM (SELECT doc FROM budgets ORDER BY id))) AS budgets,
     (SELECT doc FROM keys WHERE id = ${keyId}) AS key,
@@ -61,7 +66,7 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
     ${docsIn("actions", actionId === undefined ? [] : [actionId])} AS actions,
     ${fingerprint === undefined ? NONE : sql`(SELECT doc ${latestActionOf(keyId, fingerprint)})`} AS latest_action,
     ${keyId === undefined ? NONE : pendingCountOf(keyId, query.nowMs)} AS pending_count
-    FROM ledger, settings`
+    FROM settings`
 }
 
 const list = <A>(items: unknown): Array<A> => (items === null ? [] : JSON.parse(`[${items}]`))
@@ -74,7 +79,7 @@ export const standingReader = (driver: Driver) => {
     attempt(async (): Promise<Standing> => {
       const known = cached
       const row = await driver.readOne(statementFor(query, known?.stamp))
-      if (row === undefined) throw new Error("the ledger and settings rows are missing")
+      if (row === undefined) throw new Error("the settings row is missing")
       const current =
         row.stamp === known?.stamp && known !== undefined
           ? known

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process"
 import { copyFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Context from "effect/Context"
@@ -53,9 +54,11 @@ const multiplied = (sample, times) => {
   database.exec(`PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
     CREATE TEMP TABLE s AS SELECT * FROM spends; CREATE TEMP TABLE j AS SELECT * FROM journal;
     INSERT INTO spends SELECT s.id || value, revision, key_id, status, amount_micros, provider, model, action_id, replace(doc, s.id, s.id || value) FROM s CROSS JOIN ${copies};
-    INSERT INTO journal (id, has_notices, doc) SELECT j.id || value, 0, doc FROM j CROSS JOIN ${copies};
+    INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) SELECT j.id || value, 1, clock_ms, total_micros * ${times}, 0, doc FROM j CROSS JOIN ${copies};
     UPDATE daily_totals SET spent_micros = spent_micros * ${times}, requests = requests * ${times};
-    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; UPDATE ledger SET total_micros = total_micros * ${times}; PRAGMA wal_checkpoint(TRUNCATE)`)
+    PRAGMA journal_mode = WAL`)
+  // Otherwise the kernel would be writing these gigabytes out during the measurements.
+  execFileSync("sync", [join(folder, "spendgate.db")])
   const { count } = database.prepare("SELECT count(*) AS count FROM spends").get([])
   database.close()
   if (count !== times * 10_000) throw new Error(`made ${count} spends`)

@@ -33,7 +33,9 @@ export const recount = async (query) => {
     await docs("budgets"),
     await query("SELECT * FROM counters"),
   ]
-  const [{ clock_ms, total_micros }] = await query("SELECT * FROM ledger")
+  const [{ clock_ms, total_micros }] = await query(
+    "SELECT clock_ms, total_micros FROM journal ORDER BY sequence DESC LIMIT 1",
+  )
   const within = (counter) =>
     spends.filter(({ createdAtMs }) => createdAtMs >= counter.start_ms && createdAtMs < counter.end_ms)
 

@@ -1,15 +1,6 @@
 -- Each record is one JSON document, `doc`, beside the columns that it is looked up by.
 -- Indexes are few, since D1 bills every index row that a write touches.
 
-CREATE TABLE ledger (
-  id INTEGER PRIMARY KEY CHECK (id = 1),
-  clock_ms INTEGER NOT NULL,
-  total_micros INTEGER NOT NULL,
-  -- A commit stores here whether its guards held. If not, this check aborts the whole batch.
-  guards_held INTEGER NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1)
-) STRICT;
-INSERT INTO ledger VALUES (1, 0, 0, 1);
-
 CREATE TABLE settings (
   id INTEGER PRIMARY KEY CHECK (id = 1),
   version INTEGER NOT NULL,
@@ -82,9 +73,14 @@ CREATE TABLE receipts (
   PRIMARY KEY (key_id, name)
 ) STRICT, WITHOUT ROWID;
 
+-- The last row also carries the ledger's clock and its total, which saves every commit a write.
 CREATE TABLE journal (
   sequence INTEGER PRIMARY KEY,
   id TEXT NOT NULL UNIQUE,
+  -- A commit stores here whether its guards held. If not, this check aborts the whole batch.
+  guards_held INTEGER NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1),
+  clock_ms INTEGER NOT NULL,
+  total_micros INTEGER NOT NULL,
   has_notices INTEGER NOT NULL,
   doc TEXT NOT NULL
 ) STRICT;
