@@ -1,4 +1,4 @@
-import { chmod, readdir, rm } from "node:fs/promises"
+import { chmod, rm } from "node:fs/promises"
 import { build } from "esbuild"
 import { buildWeb } from "./esbuild.web.config.mjs"
 
@@ -19,24 +19,54 @@ const fastCheckApart = {
     onResolve({ filter: /^\.\/FastCheck\.js$/ }, () => ({ path: "fast-check", external: true, sideEffects: false })),
 }
 
+/** The MCP SDK imports ajv as its default validator, and we give it another. */
+const withoutAjv = {
+  name: "without-ajv",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /sdk.dist.esm.validation.ajv-provider\.js$/ }, () => ({
+      contents: "export class AjvJsonSchemaValidator {}",
+    })),
+}
+
+const stdioApart = {
+  name: "stdio-apart",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\.\/stdio-main\.ts$/ }, () => ({ path: "./mcp/stdio-main.js", external: true })),
+}
+
 /** The commands carry their libraries with them: one bundle loads three times faster than the same files from node_modules. */
+const command = {
+  ...common,
+  chunkNames: "chunk-[hash]",
+  external: ["libsql"],
+  mainFields: ["module", "main"],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  banner: {
+    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+  },
+}
+
 const buildCommands = async () => {
   await rm("dist/bin", { recursive: true, force: true })
-  await build({
-    ...common,
-    entryPoints: ["hosts/node/spendgate.ts", "hosts/node/nullspend-mcp.ts"],
-    outdir: "dist/bin",
-    chunkNames: "chunk-[hash]",
-    external: ["libsql"],
-    plugins: [fastCheckApart],
-    mainFields: ["module", "main"],
-    minifyWhitespace: true,
-    minifySyntax: true,
-    banner: {
-      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
-    },
-  })
-  for (const file of await readdir("dist/bin")) if (!file.startsWith("chunk-")) await chmod(`dist/bin/${file}`, 0o755)
+  const bins = ["spendgate", "nullspend-mcp"]
+  const plugins = [fastCheckApart, withoutAjv]
+  await Promise.all([
+    build({
+      ...command,
+      entryPoints: bins.map((bin) => `hosts/node/${bin}.ts`),
+      outdir: "dist/bin",
+      plugins: [...plugins, stdioApart],
+    }),
+    build({
+      ...command,
+      entryPoints: ["hosts/node/stdio-main.ts"],
+      outdir: "dist/bin/mcp",
+      minifyIdentifiers: true,
+      plugins,
+    }),
+  ])
+  for (const bin of bins) await chmod(`dist/bin/${bin}.js`, 0o755)
 }
 
 /** The library leaves packages out, so that an app has one copy of effect, and each entry point loads only its own. */

@@ -33,6 +33,8 @@ export interface Payment {
   readonly validAfter: string
   readonly validBefore: string
   readonly nonce: string
+  /** From the payment-identifier extension. Unlike the rest, it never becomes public on chain. */
+  readonly identifier: string
 }
 
 const record = (value: unknown): JsonObject => (isRecord(value) ? value : {})
@@ -59,6 +61,7 @@ export const readPayment = (header: string | undefined): Payment | null => {
     validAfter: lower(authorization.validAfter),
     validBefore: lower(authorization.validBefore),
     nonce: lower(authorization.nonce),
+    identifier: lower(record(record(record(raw.extensions)["payment-identifier"]).info).id),
   }
 }
 

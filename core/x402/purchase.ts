@@ -55,8 +55,8 @@ const scopeOf = (terms: PaymentTerms, payment: Payment) =>
   [terms.network, terms.asset, payment.from].join(" ").toLowerCase()
 
 /** Nonces and signatures become public on chain, so neither alone entitles anyone to a stored result. */
-const bindingOf = ({ signature, from, to, value, validAfter, validBefore, nonce }: Payment, order: Order) =>
-  digestOf([signature, from, to, value, validAfter, validBefore, nonce, order.goods, order.keyId])
+const bindingOf = ({ signature, from, to, value, validAfter, validBefore, nonce, identifier }: Payment, order: Order) =>
+  digestOf([signature, from, to, value, validAfter, validBefore, nonce, identifier, order.goods, order.keyId])
 
 export const findPurchase = Effect.fnUntraced(function* (order: Order) {
   const { payment } = order
@@ -119,7 +119,8 @@ const attemptSettle = Effect.fnUntraced(function* (
       to,
       value,
       nonce,
-      validBefore: Number(payment.validBefore),
+      // A deadline that cannot be read must never count as passed.
+      validBefore: /^\d+$/.test(payment.validBefore) ? Number(payment.validBefore) : Infinity,
       knownUnusedAtMs: record.createdAtMs,
     }
     const fate = yield* (yield* Chain).fateOf(authorization)

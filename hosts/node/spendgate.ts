@@ -8,8 +8,5 @@ const isPlainMcp =
   command === "mcp" &&
   (flag === undefined || (flag === "--data" && folder !== undefined && !folder.startsWith("-") && rest.length === 0))
 
-await runToExit(async () =>
-  isPlainMcp
-    ? (await import("./stdio.ts")).serveMcp(process.env, folder)
-    : (await import("./cli/main.ts")).runCli(process.argv),
-)
+if (isPlainMcp) await (await import("./stdio-main.ts")).main(folder)
+else await runToExit(async () => (await import("./cli/main.ts")).runCli(process.argv))

@@ -104,6 +104,7 @@ describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
       pay(payment, { amount: 5000 }),
       pay({ payload: { authorization: { nonce } } }),
       pay(sign({ nonce, validBefore: "8" })),
+      pay({ ...payment, extensions: { "payment-identifier": { info: { id: "another-buyer-0001" } } } }),
       pay(payment, undefined, { key }),
     ]
     for (const { status, body, headers } of await Promise.all(abuses)) {
