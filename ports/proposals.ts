@@ -32,6 +32,8 @@ export interface ActionState {
   readonly id: string
   readonly type: string
   readonly status: ActionStatus
+  /** True for a spend that the gate asked about. Its approval permits nothing until the gate has held it. */
+  readonly isSpend?: boolean
   readonly createdAtMs: number
   readonly approvedAtMs: number | null
   readonly rejectedAtMs: number | null

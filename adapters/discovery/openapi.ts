@@ -4,7 +4,9 @@ import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as OpenApi from "@effect/platform/OpenApi"
 import * as JSONSchema from "effect/JSONSchema"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import * as SchemaAST from "effect/SchemaAST"
 import { ErrorReply, VERSION } from "../wire/common.ts"
 import type { Endpoint } from "../wire/endpoint.ts"
 
@@ -15,13 +17,18 @@ const FAILURE = {
   content: { "application/json": { schema: { $ref: "#/components/schemas/Error" } } },
 }
 
-const replyOf = ({ reply, contentType }: Endpoint): Schema.Schema.Any =>
-  contentType === undefined ? (reply ?? Schema.Void) : HttpApiSchema.Text({ contentType })
+/** Annotating a schema drops its identifier, so the identifier is given again beside the status. */
+const replyOf = ({ reply, contentType, status = 200 }: Endpoint): Schema.Schema.Any => {
+  const schema: Schema.Schema.Any =
+    contentType === undefined ? (reply ?? Schema.Void) : HttpApiSchema.Text({ contentType })
+  const identifier = Option.getOrUndefined(SchemaAST.getIdentifierAnnotation(schema.ast))
+  return schema.annotations({ ...HttpApiSchema.annotations({ status }), ...(identifier && { identifier }) })
+}
 
 const declare = (endpoint: Endpoint): HttpApiEndpoint.HttpApiEndpoint.Any => {
-  const { id, method, path, summary, access, query, body, status = 200 } = endpoint
+  const { id, method, path, summary, access, query, body } = endpoint
   // The endpoints are only known at run time here, so their types cannot be carried through the builder.
-  let declared = HttpApiEndpoint.make(method)(id, path).addSuccess(replyOf(endpoint), { status })
+  let declared = HttpApiEndpoint.make(method)(id, path).addSuccess(replyOf(endpoint))
 
   if (path.includes(":id")) declared = declared.setPath(Schema.Struct({ id: Schema.String })) as never
   if (query) declared = declared.setUrlParams(query as never) as never

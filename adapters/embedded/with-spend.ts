@@ -14,6 +14,9 @@ export class SpendBlocked extends Data.TaggedError("SpendBlocked")<Refusal> {}
 /** A human was asked, and has not answered yet. Running the same spend again uses their answer. */
 export class SpendPending extends Data.TaggedError("SpendPending")<Refusal> {}
 
+/** An earlier run took this idempotency key's hold and never closed it, so it may have paid. */
+export class SpendReplayed extends Data.TaggedError("SpendReplayed")<Refusal> {}
+
 /** Fail with this where you know that no money moved. The hold is released, and the failure passes on. */
 export class NothingPaid extends Data.TaggedError("NothingPaid")<{ readonly cause?: unknown }> {}
 
@@ -37,8 +40,10 @@ export const withSpend = <A, E, R>(
     readonly spend: SpendInput
     /** What the work really cost. Default: the amount held. */
     readonly settle?: (result: A) => SettleInput
+    /** True if running the work twice pays only once, so that a retry may run it under the first hold. */
+    readonly idempotent?: boolean
   },
-): Effect.Effect<A, E | SpendBlocked | SpendPending | Failure, R | GatePorts> =>
+): Effect.Effect<A, E | SpendBlocked | SpendPending | SpendReplayed | Failure, R | GatePorts> =>
   Effect.gen(function* () {
     const { agent, spend, settle } = options
     const decision = yield* authorizeSpend(agent, {
@@ -48,6 +53,12 @@ export const withSpend = <A, E, R>(
     const { spend_id: spendId, verdict, reasons } = decision
     if (spendId === null)
       return yield* new (verdict === "block" ? SpendBlocked : SpendPending)({ decision, message: reasons.join(" ") })
+    if (decision.replayed && !options.idempotent) {
+      return yield* new SpendReplayed({
+        decision,
+        message: `Spend ${spendId} is already held, and may have been paid. Settle or release it.`,
+      })
+    }
     return yield* Effect.uninterruptibleMask((restore) =>
       Effect.tapBoth(restore(work), {
         onSuccess: (result) => recorded(spendId, settleSpend(agent, spendId, settle?.(result))),

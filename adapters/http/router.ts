@@ -19,6 +19,9 @@ const PREFLIGHT = {
 
 const OWNER_PATH = /^\/+(v1\/+admin|app)(\/|$)/
 
+/** Only programs call these, so a miss is JSON and not the 404 page. */
+const KEYED_PATH = /^\/+(v1\/+(admin|spends)|api)(\/|$)/
+
 /** A static file or the 404 page; null if the host has neither. */
 export type Assets = (incoming: Incoming) => Effect.Effect<Reply | null>
 
@@ -41,7 +44,7 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handl
     if (found !== undefined) return found.handler.handle(incoming, found.params.id ?? "")
     if (method === "OPTIONS")
       return Effect.succeed<Reply>({ status: 204, headers: OWNER_PATH.test(path) ? {} : PREFLIGHT, body: null })
-    if (method !== "GET" && method !== "HEAD") return Effect.succeed(noRoute(incoming))
+    if ((method !== "GET" && method !== "HEAD") || KEYED_PATH.test(path)) return Effect.succeed(noRoute(incoming))
     return Effect.map(assets(incoming), (asset) => asset ?? noRoute(incoming))
   }
 

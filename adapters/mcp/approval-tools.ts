@@ -39,7 +39,13 @@ const flagsOf = ({ id, status }: ActionState) => ({
   timedOut: status === "expired",
 })
 
-const extrasOf = ({ rejectionReason, grantedMicros }: ActionState) => ({
+const NEXT_FOR_SPEND: Partial<Record<ActionState["status"], string>> = {
+  approved: "Do not pay yet. Repeat the same authorize_spend call, and pay only if it answers approve.",
+  executed: "This approval has been used. It covers no further payment.",
+}
+
+const extrasOf = ({ rejectionReason, grantedMicros, isSpend, status }: ActionState) => ({
+  ...(isSpend && status in NEXT_FOR_SPEND && { next: NEXT_FOR_SPEND[status] }),
   ...(rejectionReason !== null && { rejectionReason }),
   ...(grantedMicros !== null && { grantedDollars: toUsd(grantedMicros) }),
 })
@@ -169,7 +175,7 @@ const checkAction = tool(
     name: "check_action",
     title: "Check an action",
     description:
-      "See whether a human has decided an action. Call it with the id from a request that timed out, was not waited for, or was answered ask_human. Give timeoutSeconds to wait rather than poll.",
+      "See whether a human has decided an action. Call it with the id from a request that timed out, was not waited for, or was answered ask_human. Give timeoutSeconds to wait rather than poll. Once a spend is approved, repeat authorize_spend before you pay.",
     readOnly: true,
     unknownFields: "ignore",
     input: Schema.Struct({

@@ -69,6 +69,8 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
       const verb = action.status === "pending" ? "Asked for" : verbOf(`.${action.status}`)
       return [`${verb} a ${action.subject.kind.replace("_", " ")}`, presentAction(action)]
     }
+    case "action.joined":
+      return ["Repeated a pending request", { action_id: event.actionId }]
     case "action.progressed":
       return [`Marked an action ${event.status}`, { action_id: event.actionId, status: event.status }]
     case "key.created":

@@ -3,6 +3,7 @@ import { ENTITY_TYPES, type EntityType } from "../../ports/model/budget.ts"
 import { invalid, NotFound } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { IncreaseRequest } from "../../ports/proposals.ts"
+import { Records } from "../../ports/records.ts"
 import {
   attribute,
   canonicalEntityId,
@@ -14,7 +15,9 @@ import {
 } from "../budgets/labels.ts"
 import { lineAt, linesFor, tightest } from "../budgets/lines.ts"
 import { budgetIn } from "../budgets/manage.ts"
+import { HOUR_MS } from "../ledger/time.ts"
 import { observe } from "../ledger/transact.ts"
+import { merchantOf } from "../scoring/score.ts"
 
 const noBudget = (what: string) =>
   new NotFound({
@@ -32,6 +35,21 @@ const labelsNaming = (type: EntityType, id: string): ReadonlyArray<string> => {
   return type === "merchant" ? [labelOf(type, canonical), merchantLabel(canonical)] : [labelOf(type, canonical)]
 }
 
+const RECENT_ENTRIES = 100
+
+/**
+ * The labels of the key's latest spend, if a budget has just refused it. An agent that names no entity means that
+ * spend's session, merchant and so on, and not the counters of a spend that names none.
+ */
+const labelsLastRefused = Effect.fnUntraced(function* (agent: ApiKey, nowMs: number) {
+  const { data } = yield* (yield* Records).journal({ limit: RECENT_ENTRIES })
+  const latest = data.find(({ actor, event }) => actor.id === agent.id && event.type === "spend.decided")
+  if (latest?.event.type !== "spend.decided" || latest.atMs < nowMs - HOUR_MS) return null
+  const { request, reasonCodes } = latest.event
+  const refused = reasonCodes.includes("over_budget") || reasonCodes.includes("over_soft_budget")
+  return refused ? attribute(agent, request, merchantOf(request)).labels : null
+})
+
 /** `budgetId`; else the named entity's budget with the least remaining; else the caller's tightest blocking budget. */
 export const findIncreaseTarget = Effect.fnUntraced(function* (agent: ApiKey, request: IncreaseRequest) {
   const type = ENTITY_TYPES.find((each) => each === request.entityType?.toLowerCase())
@@ -39,8 +57,9 @@ export const findIncreaseTarget = Effect.fnUntraced(function* (agent: ApiKey, re
     return yield* invalid("entityType", `must be one of ${ENTITY_TYPES.join(", ")}`)
   }
   const entityId = namedEntity(request.entityId)
-  const own = attribute(agent, { ...NO_ATTRIBUTION, agentId: request.agentId ?? null }, null).labels
+  const bare = attribute(agent, { ...NO_ATTRIBUTION, agentId: request.agentId ?? null }, null).labels
   const settings = yield* observe({})
+  const own = (entityId === null ? yield* labelsLastRefused(agent, settings.nowMs) : null) ?? bare
   const budget = request.budgetId === undefined ? null : yield* budgetIn(settings, request.budgetId)
   const types = budget ? [budget.entityType] : type ? [type] : ENTITY_TYPES.filter((each) => each !== "org")
   const named = entityId === null ? [] : types.flatMap((each) => labelsNaming(each, entityId))

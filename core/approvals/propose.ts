@@ -10,8 +10,8 @@ import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { IncreaseRequest, Proposal } from "../../ports/proposals.ts"
 import { currentAgent } from "../access/authenticate.ts"
 import { digestOf } from "../ledger/digest.ts"
-import { earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
-import { actionIn, labelsAtStake, type Opening, openAction, recentlyRejected } from "./action.ts"
+import { type Draft, earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
+import { actionIn, labelsAtStake, latestActionGuard, type Opening, openAction, recentlyRejected } from "./action.ts"
 import { findIncreaseTarget } from "./increase-target.ts"
 
 export interface Proposed {
@@ -45,7 +45,16 @@ const submit = Effect.fnUntraced(function* (agent: ApiKey, { opening, sent, join
       return { result: { action: yield* actionIn(moment, earlier), replayed: true } } satisfies Plan<Proposed>
     const latest = moment.standing.latestAction && asOf(moment.standing.latestAction, moment.nowMs)
     if (latest !== null && (latest.status === "pending" || joins?.(latest, moment.nowMs))) {
-      return { result: { action: latest, replayed: false } } satisfies Plan<Proposed>
+      // Recorded, or a retry after the decision would ask again, and could be granted twice.
+      const draft: Draft | undefined =
+        receipt === null
+          ? undefined
+          : {
+              event: { type: "action.joined", actionId: latest.id },
+              receipts: [{ ...receipt, ref: latest.id }],
+              latestAction: latestActionGuard(moment, key.id, opening.fingerprint),
+            }
+      return { result: { action: latest, replayed: false }, draft } satisfies Plan<Proposed>
     }
     const opened = yield* openAction(moment, key, opening)
     const { action } = opened

@@ -3,7 +3,7 @@ import type { Budget, EntityType } from "../../ports/model/budget.ts"
 import { storable } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Attribution } from "../../ports/model/spend.ts"
-import { type Merchant, merchantId } from "../scoring/merchant.ts"
+import { type Merchant, merchantId, suspectedIn } from "../scoring/merchant.ts"
 import { categorySlug } from "../scoring/v1.ts"
 
 /**
@@ -72,7 +72,7 @@ export const attribute = (key: ApiKey, request: Attribution, merchant: Merchant 
     labelOf("customer", customer),
     labelOf("category", category),
     labelOf("merchant", merchantName),
-    ...(merchant?.coveredBy ?? []).map((id) => merchantLabel(storable(id))),
+    ...(merchant === null ? [] : suspectedIn(merchant)).map((id) => merchantLabel(storable(id))),
     ...(pairs.length === 0 ? [labelOf("tag", null)] : pairs.map(([name, value]) => labelOf("tag", `${name}=${value}`))),
   ]
   return { merchant: merchantName, category, agentId, sessionId: request.sessionId, customer, tags, labels }

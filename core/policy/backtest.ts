@@ -15,7 +15,7 @@ import { type Draft, SYSTEM, transact } from "../ledger/transact.ts"
 import { judgeOnce } from "../spends/authorize.ts"
 import { closeModelCall, correctSpend, sweepSpends } from "../spends/close.ts"
 import { reportCosts } from "../spends/report.ts"
-import { replacePolicy } from "./edit.ts"
+import { installPolicy } from "./edit.ts"
 
 export interface Alternative {
   /** In place of the policy of the time. */
@@ -61,7 +61,7 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
 
   const start = Effect.fnUntraced(function* (atMs: number) {
     started = true
-    if (policy !== undefined) yield* replacePolicy(SYSTEM, policy)
+    if (policy !== undefined) yield* installPolicy(SYSTEM, policy)
     for (const input of budgets ?? []) yield* write(creationOf(budgetOf(input, atMs)))
   })
 
@@ -142,7 +142,7 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
       case "budget.deleted":
         return budgets ?? (yield* write({ event, edit: { deletedBudgetId: event.budget.id } }))
       case "policy.replaced":
-        return policy ?? (yield* replacePolicy(actor, event.policy))
+        return policy ?? (yield* installPolicy(actor, event.policy))
       case "freeze.set":
         return yield* write({ event, edit: { frozen: event.frozen } })
       case "action.decided":

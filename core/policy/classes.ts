@@ -104,7 +104,7 @@ export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> =>
     [...CATEGORY_BANDS.keys(), ...namedIn(({ categories }) => categories), null],
     (category) => [CATEGORY_BANDS.get(category ?? ""), namers((each) => each.categories?.has(category ?? ""))],
   )
-  const keyIds = distinct([ANY_OTHER, ...namedIn((each) => each.keyIds)], (id) =>
+  const keyIds = distinct([ANY_OTHER, ...namedIn((each) => each.keyIds).filter((id) => id.startsWith("key_"))], (id) =>
     namers((each) => each.keyIds?.has(id)),
   )
   const models = distinct([ANY_OTHER, ...namedIn((each) => each.models)], (model) =>

@@ -6,8 +6,9 @@ import { Records } from "../../ports/records.ts"
 import { attribute, NO_ATTRIBUTION, typeOf } from "../budgets/labels.ts"
 import { allowanceLine, linesFor } from "../budgets/lines.ts"
 import { periodAt } from "../budgets/period.ts"
-import { HOUR_MS, MINUTE_MS } from "../ledger/time.ts"
+import { DAY_MS, HOUR_MS, MINUTE_MS, utcDay } from "../ledger/time.ts"
 import { type Moment, observe } from "../ledger/transact.ts"
+import { sumBy } from "../reports/spending.ts"
 import { compilePolicy } from "../spends/rules.ts"
 
 export const EXPOSURE_ASSUMES = [
@@ -46,11 +47,12 @@ const resetsBy = ({ budget, counter }: BudgetLine, untilMs: number): number => {
   return resets
 }
 
-/** What is left now, with whatever open holds may give back, and the whole limit again at each reset. */
-const capacityOf = (line: BudgetLine, untilMs: number): Micros =>
+/** What is left now, with whatever open and swept holds may give back, and the whole limit again at each reset. */
+const capacityOf = (line: BudgetLine, untilMs: number, sweptMicros = 0): Micros =>
   line.budget.limitMicros === NEVER
     ? Infinity
-    : Math.max(0, line.limitMicros - line.counter.spentMicros) + resetsBy(line, untilMs) * line.budget.limitMicros
+    : Math.max(0, line.limitMicros - Math.max(0, line.counter.spentMicros - sweptMicros)) +
+      resetsBy(line, untilMs) * line.budget.limitMicros
 
 /** The rule, if any, that lets this key spend without drawing on its allowance. */
 const exemptingRule = ({ standing }: Moment, key: ApiKey) =>
@@ -78,14 +80,22 @@ const combine = (
 const finite = (micros: Micros) => (Number.isFinite(micros) ? micros : null)
 
 /** An upper bound on what can be approved and kept in the next `hours`, with no human. */
-export const exposureAt = (moment: Moment, agents: ReadonlyArray<ApiKey>, hours: number): Exposure => {
+const exposureAt = (
+  moment: Moment,
+  agents: ReadonlyArray<ApiKey>,
+  hours: number,
+  swept: ReadonlyMap<string, Micros>,
+): Exposure => {
   const untilMs = moment.nowMs + hours * HOUR_MS
   const bounds = agents.map((key) => {
     const shared = new Map<string, Micros>()
     for (const line of linesFor(moment, unavoidableLabels(key))) {
       const { label } = line.counter
       if (line.budget.policy !== "warn")
-        shared.set(label, Math.min(shared.get(label) ?? Infinity, capacityOf(line, untilMs)))
+        shared.set(
+          label,
+          Math.min(shared.get(label) ?? Infinity, capacityOf(line, untilMs, swept.get(line.budget.id + label))),
+        )
     }
     const exempt = exemptingRule(moment, key)
     const allowance = exempt ? Infinity : capacityOf(allowanceLine(moment, key.id), untilMs)
@@ -109,9 +119,33 @@ export const exposureAt = (moment: Moment, agents: ReadonlyArray<ApiKey>, hours:
   }
 }
 
+/**
+ * A swept hold reads as spent, yet its agent may still release it. At the gate's own sources only swept holds are
+ * estimated, so the daily totals bound them, in one read from the start of the longest period.
+ */
+const sweptByCounter = Effect.fnUntraced(function* (moment: Moment, agents: ReadonlyArray<ApiKey>) {
+  const atStake = agents.flatMap((key) =>
+    linesFor(moment, unavoidableLabels(key))
+      .filter(({ counter }) => counter.spentMicros > 0 && counter.startMs <= moment.nowMs - DAY_MS)
+      .map(({ counter }) => ({ keyId: key.id, counter })),
+  )
+  const swept = new Map<string, Micros>()
+  if (atStake.length === 0) return swept
+  const sinceMs = atStake.reduce((earliest, { counter }) => Math.min(earliest, counter.startMs), moment.nowMs)
+  const { byKind } = yield* (yield* Records).totals(utcDay(sinceMs))
+  const estimates = byKind.filter(({ estimated, source }) => estimated && (source === "api" || source === "x402"))
+  const byKey = new Map(sumBy(estimates, ({ keyId }) => keyId).map(({ name, spentMicros }) => [name, spentMicros]))
+  for (const { keyId, counter } of atStake) {
+    const name = counter.budgetId + counter.label
+    swept.set(name, (swept.get(name) ?? 0) + (byKey.get(keyId) ?? 0))
+  }
+  return swept
+})
+
 export const currentExposure = Effect.fnUntraced(function* (hours: number) {
   const agents = (yield* (yield* Records).keys).filter(
     ({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null,
   )
-  return exposureAt(yield* observe({ labels: [...new Set(agents.flatMap(unavoidableLabels))] }), agents, hours)
+  const moment = yield* observe({ labels: [...new Set(agents.flatMap(unavoidableLabels))] })
+  return exposureAt(moment, agents, hours, yield* sweptByCounter(moment, agents))
 })

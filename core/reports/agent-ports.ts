@@ -23,6 +23,7 @@ export const stateOf = (action: Action): ActionState => ({
   id: action.id,
   type: action.type,
   status: action.status,
+  isSpend: action.subject.kind === "spend",
   createdAtMs: action.createdAtMs,
   approvedAtMs: action.status === "rejected" ? null : action.decidedAtMs,
   rejectedAtMs: action.status === "rejected" ? action.decidedAtMs : null,

@@ -4,10 +4,12 @@ import { exceeds, type Money, type Rating, type Risk, WEIGHTS } from "./v1.ts"
 
 const merchantReason = ({ merchant, merchantVerdict, merchantStatus }: Risk): string => {
   const name = merchant?.id.slice(0, 253)
-  if (merchantVerdict === "block") return `PayCheck says not to pay ${name}.`
-  if (merchantVerdict === "suspicious") return `PayCheck finds ${name} suspicious.`
-  if (merchantStatus === "missing") return "No merchant was given."
-  if (merchantStatus === "unknown") return `Merchant ${name} is not known.`
+  const cost = WEIGHTS.merchant_penalty
+  if (merchantVerdict === "block") return `PayCheck says not to pay ${name}, which costs ${cost.paycheck_block} points.`
+  if (merchantVerdict === "suspicious")
+    return `PayCheck finds ${name} suspicious, which costs ${cost.paycheck_suspicious} points.`
+  if (merchantStatus === "missing") return `No merchant was given, which costs ${cost.missing} points.`
+  if (merchantStatus === "unknown") return `Merchant ${name} is not known, which costs ${cost.unknown} points.`
   return name === undefined ? "The merchant is known, by the caller's word." : `Merchant ${name} is known.`
 }
 

@@ -151,5 +151,17 @@ export const classifyMerchant = (text: string): Merchant => {
   return { id: domain, coveredBy: parentsOf(domain), locallyKnown: true, insecure: false, tenant: false, target: null }
 }
 
+/**
+ * `coveredBy`, and whatever host a badly written address seems to mean, such as `//shop.example/a b`. Blocks and budgets
+ * go by this, so that sloppy spelling escapes neither. Nothing that vouches for a merchant may.
+ */
+export const suspectedIn = ({ id, coveredBy }: Merchant): ReadonlyArray<string> => {
+  if (isDomain(id)) return coveredBy
+  const authority = id.replace(/^([a-z][a-z0-9+.-]*:(?=[/\\]))?[/\\]*/, "").split(/[/\\?#]/, 1)[0] ?? ""
+  const written = authority.slice(authority.lastIndexOf("@") + 1).split(":", 1)[0] ?? ""
+  const host = URL.parse(`https://${written}`)?.hostname.split(".").filter(Boolean).join(".")
+  return host?.includes(".") && written.includes(".") ? [...new Set([...coveredBy, ...parentsOf(host)])] : coveredBy
+}
+
 /** How a merchant that the owner names is compared. `*.example.com` is how people write "and its subdomains". */
 export const merchantId = (text: string): string => classifyMerchant(text.replace(/^\*\.(?=.)/, "")).id

@@ -8,7 +8,7 @@ import type { ApiKey } from "../../ports/model/key.ts"
 import { type MerchantLookup, NO_LOOKUP } from "../../ports/model/score.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
 import { currentAgent } from "../access/authenticate.ts"
-import { APPROVAL_WINDOW_MS } from "../approvals/action.ts"
+
 import { proposeIncreaseForCalls } from "../approvals/propose.ts"
 import { attribute } from "../budgets/labels.ts"
 import { tightest, usedMicros } from "../budgets/lines.ts"
@@ -156,7 +156,10 @@ export const authorize = Effect.fnUntraced(function* (
   const { maxWaitSeconds } = yield* Deployment
   const ledger = yield* Ledger
   options.onWait?.(actionId)
-  yield* ledger.decided(actionId, Math.min(waitMs, maxWaitSeconds * 1000, APPROVAL_WINDOW_MS))
+  yield* ledger.decided(
+    actionId,
+    Math.min(waitMs, maxWaitSeconds * 1000, (decision.actionExpiresAtMs ?? 0) - decision.checkedAtMs),
+  )
   // Naming the action keeps a waiter who lost the approval to another from opening a second request.
   return yield* judgeOnce(agent, { ...request, actionId })
 })

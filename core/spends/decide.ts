@@ -28,6 +28,7 @@ export interface Decision {
   readonly checkedAtMs: number
   readonly spendId: string | null
   readonly actionId: string | null
+  readonly actionExpiresAtMs?: number | undefined
   readonly replayed: boolean
   /** Every matching budget, this hold included. */
   readonly lines: ReadonlyArray<BudgetLine>
@@ -94,7 +95,9 @@ const checkAssertedAction = (moment: Moment, key: ApiKey, spend: Case): Either.E
     if (action.status === "executed") return refuse("approval_used", "has been used. One approval serves one spend.")
     const serves =
       action.id === moment.standing.latestAction?.id && humanWordOn(action, spend.request, moment.nowMs) !== null
-    return serves ? Either.void : refuse("approval_expired", "has expired. Leave out action_id to ask again.")
+    return serves
+      ? Either.void
+      : refuse("approval_expired", "has expired. To ask again, repeat the request with no action_id.")
   })
 }
 
@@ -308,6 +311,7 @@ export const decide = (
         checkedAtMs: moment.nowMs,
         spendId,
         actionId,
+        actionExpiresAtMs: (writes.action ?? consulted)?.expiresAtMs,
         replayed: false,
         lines: next.lines,
         refusedBy: ruling.lines,

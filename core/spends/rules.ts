@@ -2,12 +2,14 @@ import { MAX_LIMIT_MICROS, type Micros, toMicros } from "../../ports/model/money
 import type { Conditions, Policy, Rule } from "../../ports/model/policy.ts"
 import type { GateSource } from "../../ports/model/spend.ts"
 import { oncePer } from "../ledger/memo.ts"
-import { type Merchant, merchantId } from "../scoring/merchant.ts"
+import { type Merchant, merchantId, suspectedIn } from "../scoring/merchant.ts"
 import { categorySlug } from "../scoring/v1.ts"
 
 /** A rule's conditions in the form that spends are compared with. A null set matches anything. */
 export interface Matcher {
   readonly merchants: ReadonlySet<string> | null
+  /** For rules that tighten: a merchant also matches by what a badly written address seems to mean. */
+  readonly suspicious?: boolean
   readonly categories: ReadonlySet<string> | null
   readonly keyIds: ReadonlySet<string> | null
   readonly models: ReadonlySet<string> | null
@@ -46,12 +48,14 @@ export const matcherOf = (conditions: Conditions): Matcher => ({
 })
 
 export const compilePolicy = oncePer((policy: Policy) => ({
-  rules: policy.rules.map((rule): CompiledRule => ({ rule, ...matcherOf(rule) })),
+  rules: policy.rules.map(
+    (rule): CompiledRule => ({ rule, suspicious: rule.effect !== "approve", ...matcherOf(rule) }),
+  ),
   knownMerchants: new Set(policy.known_merchants.map(merchantId)),
 }))
 
-export const covers = (ids: ReadonlySet<string>, merchant: Merchant | null): boolean =>
-  merchant?.coveredBy.some((id) => ids.has(id)) ?? false
+export const covers = (ids: ReadonlySet<string>, merchant: Merchant | null, suspicious = false): boolean =>
+  merchant !== null && (suspicious ? suspectedIn(merchant) : merchant.coveredBy).some((id) => ids.has(id))
 
 const has = (values: ReadonlySet<string> | null, value: string | null | undefined) =>
   values === null || (typeof value === "string" && values.has(value))
@@ -61,7 +65,7 @@ export const matchesTraits = (matcher: Matcher, traits: Traits): boolean =>
   has(matcher.keyIds, traits.keyId) &&
   has(matcher.categories, traits.category) &&
   has(matcher.models, traits.model?.toLowerCase()) &&
-  (matcher.merchants === null || covers(matcher.merchants, traits.merchant))
+  (matcher.merchants === null || covers(matcher.merchants, traits.merchant, matcher.suspicious))
 
 export const matchesAmount = (matcher: Matcher, amountMicros: Micros): boolean =>
   amountMicros > matcher.overMicros && amountMicros <= matcher.upToMicros

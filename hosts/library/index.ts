@@ -1,7 +1,13 @@
 export { agentFor, authorizeSpend, type GatePorts, releaseSpend, settleSpend } from "../../adapters/embedded/agent.ts"
 export { embeddedGate } from "../../adapters/embedded/gate.ts"
 export { Owner } from "../../adapters/embedded/owner.ts"
-export { NothingPaid, SpendBlocked, SpendPending, withSpend } from "../../adapters/embedded/with-spend.ts"
+export {
+  NothingPaid,
+  SpendBlocked,
+  SpendPending,
+  SpendReplayed,
+  withSpend,
+} from "../../adapters/embedded/with-spend.ts"
 export type { DecisionOutput, Gate, SettleInput, SpendInput, SpendOutput } from "../../adapters/wire/gate.ts"
 export { deliverNotices } from "../../core/notify/deliver.ts"
 export { diffPolicies, type PolicyChange } from "../../core/policy/diff.ts"

@@ -1,4 +1,4 @@
-import { accessSync, constants, existsSync, mkdirSync } from "node:fs"
+import { accessSync, constants, existsSync, mkdirSync, writeFileSync } from "node:fs"
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import envPaths from "env-paths"
@@ -18,15 +18,29 @@ export const databaseIn = (folder: string): string => join(folder, "spendgate.db
 
 export const openDataFolder = async (folder: string): Promise<SqliteDriver> => {
   const file = databaseIn(folder)
-  try {
-    mkdirSync(folder, { recursive: true, mode: 0o700 })
-    accessSync(folder, constants.W_OK)
-    if (existsSync(file)) accessSync(file, constants.W_OK)
-  } catch (error) {
-    throw new SetupError(
-      `Cannot write to the data folder ${folder} (${(error as NodeJS.ErrnoException).code}). Choose another with --data or SPENDGATE_DATA.`,
-    )
+  const step = (problem: (code?: string) => string, work: () => void) => {
+    try {
+      work()
+    } catch (error) {
+      throw new SetupError(problem((error as NodeJS.ErrnoException).code))
+    }
   }
+  step(
+    (code) =>
+      `Cannot write to the data folder ${folder} (${code}). Check its owner, or choose another with --data or SPENDGATE_DATA.`,
+    () => {
+      mkdirSync(folder, { recursive: true, mode: 0o700 })
+      accessSync(folder, constants.W_OK)
+    },
+  )
+  // Made here so that it is private; SQLite gives its other files the same mode.
+  step(
+    (code) => `Cannot write to ${file} (${code}). Check that file's owner and mode.`,
+    () =>
+      existsSync(file)
+        ? accessSync(file, constants.R_OK | constants.W_OK)
+        : writeFileSync(file, "", { flag: "a", mode: 0o600 }),
+  )
   return openSqlite(file).catch((error: Error) => {
     throw new SetupError(`Cannot open ${file}: ${error.message}.`)
   })

@@ -30,6 +30,7 @@ export type JournalEvent =
   | { readonly type: "spends.swept"; readonly spendIds: ReadonlyArray<string> }
   | { readonly type: "costs.reported"; readonly costs: ReadonlyArray<ReportedCost & { readonly spendId: string }> }
   | { readonly type: "action.created" | "action.decided"; readonly action: Action }
+  | { readonly type: "action.joined"; readonly actionId: string }
   | { readonly type: "action.progressed"; readonly actionId: string; readonly status: ActionStatus }
   | { readonly type: "key.created" | "key.updated" | "key.revoked"; readonly key: ApiKey }
   | { readonly type: "budget.created" | "budget.updated" | "budget.deleted"; readonly budget: Budget }

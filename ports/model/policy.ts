@@ -17,11 +17,32 @@ const List = <A, I>(item: Schema.Schema<A, I>, min: number, max: number) =>
 
 const OneOrMany = <A, I>(item: Schema.Schema<A, I>) => Schema.Union(item, List(item, 1, 1000))
 
+/** Names are compared whole. A `*` would match nothing, and leave a block rule blocking nothing. */
+const Name = (max: number, allowed = /^/) =>
+  Schema.compose(
+    Schema.String.annotations({
+      message: () => ({ message: `must be text of 1 to ${max} characters`, override: true }),
+    }).pipe(
+      Schema.filter(
+        (text) =>
+          !text.trim().replace(allowed, "").includes("*") ||
+          "takes no wildcard; list the values, or leave the field out to match everything",
+      ),
+    ),
+    Text(max),
+  )
+
+const MerchantName = Name(2048, /^\*\.(?=.)/)
+
+const WHOLE_HOST = "is compared by host, so a path or query would vouch for the whole site; write the host alone"
+
+const hasPath = (merchant: string) => /^([a-z][a-z0-9+.-]*:\/\/)?[^\s/?#]+\.[^\s/?#]+(\/[^#]|\?)/i.test(merchant)
+
 const conditions = {
-  merchant: optional(OneOrMany(Text(2048)), "A host (with its subdomains), wallet or name."),
-  category: optional(OneOrMany(Text(64)), "A category, compared by slug."),
-  key_id: optional(OneOrMany(Text(128)), "An agent key's id."),
-  model: optional(OneOrMany(Text(200)), "A model, for calls through the LLM proxy."),
+  merchant: optional(OneOrMany(MerchantName), "A host (with its subdomains), wallet or name."),
+  category: optional(OneOrMany(Name(64)), "A category, compared by slug."),
+  key_id: optional(OneOrMany(Name(128)), "An agent key's id (key_…), not its label."),
+  model: optional(OneOrMany(Name(200)), "A model, for calls through the LLM proxy."),
   source: optional(OneOrMany(Keyword(GATE_SOURCES)), "Where the spend comes from."),
   amount_over: optional(Dollars, "Matches amounts above this."),
   amount_up_to: optional(Dollars, "Matches amounts up to and including this."),
@@ -43,6 +64,11 @@ export const Rule = Schema.Struct({
         path: ["skip_allowance"],
         message: "only applies to a rule whose effect is approve",
       },
+  ),
+  Schema.filter(
+    (rule) =>
+      rule.effect !== "approve" ||
+      ![rule.merchant ?? []].flat().some(hasPath) || { path: ["merchant"], message: WHOLE_HOST },
   ),
 )
 export type Rule = typeof Rule.Type
@@ -91,7 +117,11 @@ export const Policy = Schema.Struct({
     "block",
     "What happens to a low-scoring spend at a merchant that is not known.",
   ),
-  known_merchants: withDefault(List(Text(2048), 0, 5000), [], "Merchants to score as known, with their subdomains."),
+  known_merchants: withDefault(
+    List(MerchantName.pipe(Schema.filter((text) => !hasPath(text) || WHOLE_HOST)), 0, 5000),
+    [],
+    "Merchants to score as known, with their subdomains.",
+  ),
   rules: withDefault(List(Rule, 0, MAX_RULES), [MODEL_CALLS], "Their order never matters."),
   default_max_output_tokens: optional(Whole(1, 10_000_000), "Output tokens held for a model call with no cap (32000)."),
   prices: optional(

@@ -179,6 +179,80 @@ it("refuses a write that would take a total past 2^53 − 1", async () => {
   await expect(world.run(reportCosts(agent, [million]))).rejects.toMatchObject({ code: "limit_exceeded" })
 })
 
+it.each([
+  "shop.example/search?q=a b",
+  "//shop.example/x",
+  "me@shop.example",
+  "https:/shop.example",
+  "shop.example\\x",
+  "shop.example..",
+  "https://a.shop.example../",
+  "https://shop.example:99999/",
+])("the sloppy address %s escapes no block and no budget, and gains no approval", async (merchant) => {
+  const world = await openWorld(MEMORY)
+  const agent = await world.agent()
+  await world.policy({ rules: [{ ...allow, merchant: "shop.example" }] })
+  expect((await world.spend(agent, 20, { merchant })).verdict).not.toBe("approve")
+  await world.budget({ entity_type: "merchant", entity_id: "shop.example", limit: 0.1 })
+  expect((await world.spend(agent, 0.5, { merchant })).reasonCodes).toEqual(["over_budget"])
+  await world.policy({ rules: [{ name: "no", effect: "block", merchant: "shop.example" }] })
+  expect((await world.spend(agent, 0.05, { merchant })).reasonCodes).toEqual(["rule_block"])
+})
+
+it.each([
+  [{ rules: [{ name: "a", effect: "block", merchant: "*" }] }, "rules[0].merchant: takes no wildcard"],
+  [{ rules: [{ name: "a", effect: "block", model: ["m", "gpt-4*"] }] }, "rules[0].model[1]: takes no wildcard"],
+  [
+    { rules: [{ name: "a", effect: "block", key_id: "test agent" }] },
+    'rules[0].key_id: "test agent" is no agent key\'s id',
+  ],
+  [{ rules: [{ ...allow, merchant: "https://github.com/my-org" }] }, "rules[0].merchant: is compared by host"],
+  [
+    { known_merchants: ["*.example.com", "https://example.org/", "github.com/my-org"] },
+    "known_merchants[2]: is compared by host",
+  ],
+])("refuses the policy %j, which would not do what it says", async (policy, message) => {
+  const world = await openWorld(MEMORY)
+  await world.agent()
+  await expect((async () => world.policy(policy))()).rejects.toThrow(message)
+})
+
+it("a wait ends when its action expires", async () => {
+  const world = await openWorld(MEMORY)
+  const agent = await world.agent()
+  await world.spend(agent, 20)
+  world.advance(3_600_000 - 10)
+  const waiting = world.spend(agent, 20, {}, { waitMs: 600_000, onWait: () => world.advance(10) })
+  await expect(waiting).rejects.toMatchObject({ code: "approval_expired" })
+})
+
+it("a request that joined another is not asked again when it is retried after the decision", async () => {
+  const world = await openWorld(MEMORY)
+  const agent = await world.agent()
+  await world.budget({ entity_type: "org", limit: 1 })
+  const ask = (idempotencyKey) => world.run(proposeIncrease(agent, { amountMicros: 1, reason: "r", idempotencyKey }))
+  const { id } = (await ask("first")).action
+  await ask("second")
+  await world.run(approveAction(OWNER, id))
+  expect(await ask("second")).toMatchObject({ replayed: true, action: { id, status: "approved" } })
+})
+
+it.each([{ entity_type: "session" }, { entity_type: "merchant", entity_id: "openai.com" }, { entity_type: "tag" }])(
+  "an increase that names nothing lets through the spend that %j refused",
+  async (budget) => {
+    const world = await openWorld(MEMORY)
+    const agent = await world.agent()
+    await world.budget({ entity_type: "org", limit: 50 })
+    await world.budget({ ...budget, limit: 1 })
+    const spend = async () => (await world.spend(agent, 2, { session_id: "s", tags: { a: "b" } })).verdict
+    expect(await spend()).toBe("block")
+    await world.run(
+      approveAction(OWNER, (await world.run(proposeIncrease(agent, { amountMicros: 5e6, reason: "r" }))).action.id),
+    )
+    expect(await spend()).toBe("approve")
+  },
+)
+
 describe("the merchant check", () => {
   const stranger = { merchant: "shop.example.com" }
 

@@ -6,8 +6,9 @@ import { proposeIncrease } from "../../core/approvals/propose.ts"
 import { NewBudget } from "../../core/budgets/manage.ts"
 import { diffPolicies } from "../../core/policy/diff.ts"
 import { setFrozen } from "../../core/policy/edit.ts"
+import { currentExposure } from "../../core/policy/exposure.ts"
 import { verifyPolicy, verifyWith } from "../../core/policy/verify.ts"
-import { closeSpend } from "../../core/spends/close.ts"
+import { closeSpend, sweepOldHolds } from "../../core/spends/close.ts"
 import { rule } from "../../core/spends/ruling.ts"
 import { backtest } from "../../hosts/memory/backtest.ts"
 import { Policy } from "../../ports/model/policy.ts"
@@ -72,6 +73,7 @@ describe("verify", () => {
     const rules = [
       { name: "empty", effect: "block", amount_over: 5, amount_up_to: 5 },
       { name: "no model", effect: "block", model: "m", source: "api" },
+      { name: "by label", effect: "block", key_id: "researcher" },
       { name: "stop", effect: "block", merchant: "example.com" },
       { name: "beneath", effect: "approve", merchant: "shop.example.com" },
       { name: "softens", effect: "approve", merchant: "example.org", amount_over: 1000 },
@@ -82,6 +84,7 @@ describe("verify", () => {
       deadRules: [
         { name: "empty", why: "unmatched" },
         { name: "no model", why: "unmatched" },
+        { name: "by label", why: "unmatched" },
         { name: "beneath", why: "shadowed" },
       ],
       idleExpectations: ["idle"],
@@ -158,6 +161,18 @@ describe("diff", () => {
       ),
       seeded(15),
     ))
+})
+
+it("exposure allows for a swept hold, which its agent may still release", async () => {
+  const world = await openWorld(MEMORY)
+  const agent = await world.agent()
+  await world.budget({ entity_type: "org", limit: 4, reset_interval: "monthly" })
+  const { spendId } = await world.spend(agent, 3)
+  world.advance(25 * 3_600_000)
+  const ceiling = async () => (await world.run(currentExposure(1))).ceilingMicros
+  expect([await world.run(sweepOldHolds(1)), await ceiling()]).toEqual([1, 4e6])
+  await world.run(closeSpend(agent, spendId, { status: "settled" }))
+  expect(await ceiling()).toBe(1e6)
 })
 
 describe("backtest", () => {

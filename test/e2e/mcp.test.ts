@@ -189,6 +189,15 @@ describe.each(HOSTS)("/mcp on $name", ({ start }) => {
     expect((await agent.spend(3.5)).verdict).toBe("approve")
   })
 
+  it("does not let an approved spend pass for a hold", async () => {
+    const { use, agent } = await connect()
+    const actionId = (await agent.spend(20)).action_id
+    await server.owner("POST", `/actions/${actionId}/approve`)
+    expect((await use("check_action", { actionId })).next).toMatch(/^Do not pay yet/)
+    await agent.spend(20)
+    expect((await use("check_action", { actionId })).next).toMatch(/has been used/)
+  })
+
   it.each([
     ["request_budget_increase", { amount: 0, reason: "r" }, "amount: must be US dollars from 0.000001"],
     ["request_budget_increase", { amount: 1, reason: "r" }, "no blocking budget on this key"],

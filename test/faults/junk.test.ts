@@ -101,6 +101,10 @@ const bodiesFor = ({ properties = {}, required = [] }) => {
 
 /** Who may use each route, written out apart from the declarations that enforce it. The first match counts. */
 const WHO_MAY = [
+  // Signing in and out are for the dashboard's own pages, and these requests come from none.
+  [/^(POST|DELETE) \/v1\/admin\/session$/, []],
+  // These only decline a WebSocket.
+  [/^GET \/v1\/(responses|realtime)$/, ["nobody", "stranger", "free", "agent", "owner"]],
   [/^\w+ \/v1\/admin\//, ["owner"]],
   [/^\w+ \/v1\/(spends|chat|responses|embeddings|messages|models)/, ["agent"]],
   [/^POST \/api\/slack\/callback$/, []],

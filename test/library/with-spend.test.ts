@@ -65,3 +65,24 @@ it("keeps the work's result, and the hold, when settling fails", async () => {
   ).toBe("paid for")
   expect([await figures(), logged]).toEqual([{ spent: 0, held: 2 }, [expect.stringContaining("stays held")]])
 })
+
+it.each([
+  [false, 1, "SpendReplayed"],
+  [true, 3, "timeout"],
+])(
+  "with idempotent: %s, a retry under one idempotency key runs the work %i time(s)",
+  async (idempotent, expected, failure) => {
+    const world = await openWorld(MEMORY)
+    let runs = 0
+    const work = Effect.failSync(() => ({ _tag: "timeout", run: ++runs }))
+    const wrapped = withSpend(work, {
+      agent: await world.agent(),
+      spend: { amount: 0.5, idempotency_key: "k" },
+      idempotent,
+    })
+    expect([(await world.run(Effect.flip(Effect.retry(wrapped, { times: 2 }))))._tag, runs]).toEqual([
+      failure,
+      expected,
+    ])
+  },
+)

@@ -6,7 +6,7 @@ import { expect, it } from "vitest"
 import { createKey, updateKey } from "../../core/access/keys.ts"
 import { createBudget, NewBudget } from "../../core/budgets/manage.ts"
 import { HOUR_MS, MINUTE_MS } from "../../core/ledger/time.ts"
-import { replacePolicy } from "../../core/policy/edit.ts"
+import { installPolicy } from "../../core/policy/edit.ts"
 import { currentExposure } from "../../core/policy/exposure.ts"
 import { authorize } from "../../core/spends/authorize.ts"
 import { closeModelCall, closeSpend } from "../../core/spends/close.ts"
@@ -90,7 +90,7 @@ const within = ({ startMs, policy, budgets, keys }, story) => {
       agents.push((yield* createKey(OWNER, { label: `a${index}`, ...key })).key)
     const idOf = (name) => agents.find(({ label }) => label === name)?.id ?? name
     const rules = policy.rules.map((each) => (each.key_id ? { ...each, key_id: idOf(each.key_id) } : each))
-    yield* replacePolicy(OWNER, Schema.decodeUnknownSync(Policy)({ ...policy, rules }))
+    yield* installPolicy(OWNER, Schema.decodeUnknownSync(Policy)({ ...policy, rules }))
     for (const each of budgets) yield* createBudget(OWNER, Schema.decodeUnknownSync(NewBudget)(each))
     return yield* Effect.gen(() => story(agents, time))
   }).pipe(Effect.provide(layerMemory()), Effect.withClock(clock), Effect.runPromise)

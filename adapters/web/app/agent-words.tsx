@@ -15,14 +15,15 @@ export const requestFacts = (request: Decision["request"]) => ({
   Wallet: request.from_wallet,
 })
 
-export const AgentWords = ({ quote, facts }: { quote: string | null; facts: Readonly<Record<string, unknown>> }) => (
-  <figure class="agent-words">
-    <figcaption>The agent's own words, unchecked</figcaption>
-    {quote && (
-      <blockquote>
-        <Said text={quote} />
-      </blockquote>
-    )}
-    <Facts facts={facts} />
-  </figure>
-)
+export const AgentWords = ({ quote, facts }: { quote: string | null; facts: Readonly<Record<string, unknown>> }) =>
+  !quote && Object.values(facts).every((fact) => fact == null || fact === "") ? null : (
+    <figure class="agent-words">
+      <figcaption>The agent's own words, unchecked</figcaption>
+      {quote && (
+        <blockquote>
+          <Said text={quote} />
+        </blockquote>
+      )}
+      <Facts facts={facts} />
+    </figure>
+  )

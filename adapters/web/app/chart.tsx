@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks"
 import Plot from "uplot"
+import { formatUsd } from "../../../ports/model/money.ts"
 import { roughUsd, usd } from "../dollars.ts"
 import type { Summary } from "./api.ts"
 
@@ -47,7 +48,10 @@ const optionsFor = (days: number, dayName: (index: number) => string, onHover: (
         size: 54,
         space: 44,
         grid: { stroke: colour("--line"), width: 1 },
-        values: (_, ticks) => ticks.map(axisFormat.format),
+        values: (_, ticks) =>
+          ticks.map((tick) =>
+            tick < 100 && !Number.isInteger(tick) ? formatUsd(Number(tick.toFixed(6))) : axisFormat.format(tick),
+          ),
       },
     ],
     // The whole is drawn first and the certain part over it, which leaves the estimated part on top.

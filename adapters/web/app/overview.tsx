@@ -140,7 +140,7 @@ export const Overview = () => {
               <section class="card stat" aria-label="Estimated">
                 <h2>Of that, estimated</h2>
                 <strong>{roughUsd(summary.estimated)}</strong>
-                <small class="muted">No final cost was reported</small>
+                <small class="muted">Spends with no final cost</small>
               </section>
               <Exposure />
             </div>

@@ -8,7 +8,7 @@ import { makeMemoryStorage } from "../../../adapters/memory/storage.ts"
 import { createKey } from "../../../core/access/keys.ts"
 import { createBudget } from "../../../core/budgets/manage.ts"
 import { DAY_MS, HOUR_MS, isoTime, MINUTE_MS } from "../../../core/ledger/time.ts"
-import { replacePolicy } from "../../../core/policy/edit.ts"
+import { installPolicy } from "../../../core/policy/edit.ts"
 import { sweep } from "../../../core/upkeep/sweep.ts"
 import { DEFAULT_DEPLOYMENT, Deployment } from "../../../ports/deployment.ts"
 import { Ledger } from "../../../ports/ledger.ts"
@@ -45,7 +45,7 @@ const setUp = Effect.fnUntraced(function* (scenario: Scenario) {
   }
   const find = directoryOf(agents)
   const written = scenario.policy ?? DEFAULT_POLICY
-  const policy = yield* replacePolicy(
+  const policy = yield* installPolicy(
     OWNER,
     policyFor(written, find, ({ key }) => key.id),
   )

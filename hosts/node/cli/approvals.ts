@@ -12,7 +12,7 @@ import { penaltiesText } from "./penalties.ts"
 type Action = ReplyOf<"POST /v1/admin/actions/:id/approve">
 
 const askOf = ({ amount, spend, increase }: Action): string => {
-  if (amount === null) return "a proposal"
+  if (amount === null) return "an action"
   if (increase !== null) return `${usd(increase.granted ?? amount)} more for the budget of ${increase.entity_type}`
   return `${usd(amount)} at ${cut(spend?.merchant ?? "no named merchant", 120)}`
 }
@@ -31,7 +31,7 @@ const budgetLine = ({ amount, increase }: Action, line: Action["budgets"][number
 const agentWords = ({ spend, agent_words: words, kind }: Action): Lines => {
   const said = spend
     ? { purpose: spend.request.purpose, category: spend.request.category, merchant: spend.request.merchant }
-    : { summary: words.summary, ...(kind === "proposal" && { type: words.type }), payload: words.payload }
+    : { summary: words.summary, ...(kind === "proposal" && { type: words.type, payload: words.payload }) }
   return Object.entries({ ...said, agent: words.agent_id })
     .filter(([, value]) => value !== null)
     .map(([name, value]) => [name, JSON.stringify(value)] as const)

@@ -18,6 +18,11 @@ const periodOf = ({ reset_interval: interval, time_zone: zone }: Budget) =>
 const summary = (verb: string) => (budget: Budget) => [
   `${verb} budget ${budget.id}: ${usd(budget.limit)} ${periodOf(budget)} for ${scopeOf(budget)}, ${budget.policy}.`,
   `${usd(budget.remaining)} remains${budget.resets_at === null ? "" : ` until ${utc(budget.resets_at)}`}.`,
+  ...(budget.limit === 0 && budget.policy !== "warn"
+    ? [
+        `A limit of $0 stops every spend. If the shell took $50 for a variable, run: spendgate budgets delete ${budget.id}`,
+      ]
+    : []),
 ]
 
 const listing = (budgets: ReadonlyArray<Budget>, labelOf: (keyId: string) => string): Lines => {

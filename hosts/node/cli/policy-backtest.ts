@@ -1,19 +1,23 @@
 import * as Args from "@effect/cli/Args"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import type { Call } from "../../../adapters/wire/client.ts"
 import { presentRequest } from "../../../adapters/wire/spend.ts"
 import { NewBudget } from "../../../core/budgets/manage.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
+import { checkKeyIds } from "../../../core/policy/edit.ts"
 import type { StoredEntry } from "../../../ports/model/journal.ts"
 import { toUsd } from "../../../ports/model/money.ts"
 import { Policy } from "../../../ports/model/policy.ts"
+import { SetupError } from "../../service/env.ts"
 import { readJsonFile } from "./json-file.ts"
-import { keyIdOf } from "./lists.ts"
+import { allKeys, keyIdOf } from "./lists.ts"
 import { argument, optional, text } from "./options.ts"
 import { counted, cut, show, usd, utc } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
 import { verdictText } from "./policy-study.ts"
+import { printable } from "./printable.ts"
 
 /** Stops at the entry that was newest at the start, or a busy server would never let it finish. */
 async function* journalOf(call: Call): AsyncGenerator<StoredEntry> {
@@ -33,6 +37,15 @@ const readBudgets = async (call: Call, file: string) => {
     budgets.push(type === "api_key" && id !== "*" ? { ...budget, entity_id: await keyIdOf(call, id) } : budget)
   }
   return budgets
+}
+
+const readPolicy = async (call: Call, file: string) => {
+  const policy = readJsonFile(file, Policy)
+  const keyIds = (await allKeys(call)).data.map(({ id }) => id)
+  return Either.getOrThrowWith(
+    checkKeyIds(policy, keyIds),
+    ({ message }) => new SetupError(printable(`${file}: ${message}`)),
+  )
 }
 
 const presentDifference = ({ sequence, atMs, key, request, was, would }: Replayed) => ({
@@ -63,7 +76,7 @@ export const backtestCommand = ownerCommand(
   },
   async (call, { file, budgets, json }) => {
     const alternative = {
-      policy: file._tag === "Some" ? readJsonFile(file.value, Policy) : undefined,
+      policy: file._tag === "Some" ? await readPolicy(call, file.value) : undefined,
       budgets: budgets === undefined ? undefined : await readBudgets(call, budgets),
     }
     const { backtest } = await import("../../memory/backtest.ts")
