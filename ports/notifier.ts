@@ -22,10 +22,16 @@ export class DeliveryFailed extends Data.TaggedError("DeliveryFailed")<{
 }> {}
 
 export interface Channel {
-  /** Names the channel's place in the journal, so it must not change between restarts. */
+  /**
+   * Names the channel's place in the journal, so it must not change between restarts. As `kind:destination`, a new
+   * destination takes up where its kind has got to, and never moves the place of another.
+   */
   readonly name: string
   readonly send: (delivery: Delivery) => Effect.Effect<void, DeliveryFailed>
 }
+
+/** What the names of a channel and its like begin with. */
+export const kindOf = (channel: string): string => `${channel.split(":", 1)[0]}:`
 
 export class Notifier extends Context.Tag("spendgate/Notifier")<
   Notifier,
@@ -49,7 +55,7 @@ export interface OutboxClaim {
   readonly channel: string
   readonly nowMs: number
   readonly untilMs: number
-  /** A channel not seen before starts with the entries from this time on. */
+  /** The first channel of its kind starts with the entries from this time on. */
   readonly firstFromMs: number
   readonly limit: number
 }

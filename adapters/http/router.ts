@@ -19,16 +19,27 @@ const PREFLIGHT = {
 
 const OWNER_PATH = /^\/+(v1\/+admin|app)(\/|$)/
 
-/** Only programs call these, so a miss is JSON and not the 404 page. */
-const KEYED_PATH = /^\/+(v1\/+(admin|spends)|api)(\/|$)/
-
 /** A static file or the 404 page; null if the host has neither. */
 export type Assets = (incoming: Incoming) => Effect.Effect<Reply | null>
 
 export type Handler = (incoming: Incoming) => Effect.Effect<Reply, never, Services>
 
+/** The usual slips in a base URL, which OpenAI's clients want with /v1 and all others without. */
+const hintFor = (path: string) => {
+  if (/^\/(v1|api)\/(v1|api|mcp)\b/.test(path)) return ` Take /${path.split("/")[1]} off the end of the base URL.`
+  return /^\/(chat\/completions|responses|embeddings)\b/.test(path) ? " Add /v1 to the end of the base URL." : ""
+}
+
 const noRoute = ({ method, path }: Incoming) =>
-  json(404, errorBody({ code: "not_found", message: `There is no route ${method} ${path.slice(0, 200)}.` }))
+  json(
+    404,
+    errorBody({ code: "not_found", message: `There is no route ${method} ${path.slice(0, 200)}.${hintFor(path)}` }),
+  )
+
+/** A program that misses a route gets JSON, and not the 404 page. */
+const wantsJson = ({ path, header }: Incoming) =>
+  /^\/+(v1\/+(admin|spends)|api)(\/|$)/.test(path) ||
+  (path.startsWith("/v1/") && header("accept") === "application/json")
 
 export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handler => {
   const router = Router.make<Route>({
@@ -44,7 +55,7 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handl
     if (found !== undefined) return found.handler.handle(incoming, found.params.id ?? "")
     if (method === "OPTIONS")
       return Effect.succeed<Reply>({ status: 204, headers: OWNER_PATH.test(path) ? {} : PREFLIGHT, body: null })
-    if ((method !== "GET" && method !== "HEAD") || KEYED_PATH.test(path)) return Effect.succeed(noRoute(incoming))
+    if ((method !== "GET" && method !== "HEAD") || wantsJson(incoming)) return Effect.succeed(noRoute(incoming))
     return Effect.map(assets(incoming), (asset) => asset ?? noRoute(incoming))
   }
 

@@ -46,9 +46,17 @@ const tagsIn = (header: string | null): { tags: Tags; dropped: boolean } => {
   }
 }
 
+/** NullSpend's Python SDK leaves the last hyphen out of these two headers. */
+const idHeader = (incoming: Incoming, kind: "trace" | "action") =>
+  (incoming.header(`x-nullspend-${kind}-id`) ?? incoming.header(`x-nullspend-${kind}id`) ?? "").toLowerCase()
+
+/** The action that the caller says this call is for. It only labels the cost, and approves nothing. */
+export const actionIdOf = (incoming: Incoming): string | undefined =>
+  /^ns_act_[\da-f-]{36}$/.exec(idHeader(incoming, "action"))?.[0]
+
 export const traceIdOf = (incoming: Incoming): string =>
   /^[\da-f]{2}-(?!0{32})([\da-f]{32})-[\da-f]{16}-/.exec(incoming.header("traceparent") ?? "")?.[1] ??
-  /^[\da-f]{32}$/.exec(incoming.header("x-nullspend-trace-id")?.toLowerCase() ?? "")?.[0] ??
+  /^[\da-f]{32}$/.exec(idHeader(incoming, "trace"))?.[0] ??
   crypto.randomUUID().replaceAll("-", "")
 
 interface Labelled {

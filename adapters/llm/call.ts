@@ -19,7 +19,7 @@ import type { ApiKey } from "../../ports/model/key.ts"
 import { formatMicros, MAX_AMOUNT_MICROS } from "../../ports/model/money.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
 import type { Incoming } from "../http/message.ts"
-import { attributionOf, traceIdOf } from "./attribution.ts"
+import { actionIdOf, attributionOf, traceIdOf } from "./attribution.ts"
 import { budgetHeaders, denialOf, unpricedDenial } from "./denial.ts"
 import { type Closing, exchange } from "./exchange.ts"
 import { type Api, type ModelCall, readCall } from "./request.ts"
@@ -36,10 +36,10 @@ const quoteFor = Effect.fnUntraced(function* (agent: ApiKey, { product, size }: 
   const { standing } = yield* observe({ keyId: agent.id })
   yield* currentAgent(standing)
   const { policy } = standing.settings
-  const tariff = yield* tariffFor(policy, product)
+  const tariff = yield* tariffFor(policy, product, size)
   if (tariff === null) {
     yield* noteUnpricedModel(agent, product.provider, priceName(product))
-    return yield* Effect.fail(unpricedDenial(product))
+    return yield* Effect.fail(unpricedDenial(product, size.speaks || size.audioInputTokens > 0))
   }
   const quote: Quote = { policy, product, tariff, size, heldMicros: holdMicros(policy, tariff, size) }
   if (quote.heldMicros <= MAX_AMOUNT_MICROS) return quote
@@ -55,13 +55,20 @@ const takeHold = (agent: ApiKey, request: SpendRequest) =>
   Effect.updateService(authorize(agent, request, { patienceMs: PATIENCE_MS }), Ledger, stoppableAtReads)
 
 /** Waits for a call to close, and books it. If that fails the hold stays, and goes on counting in full. */
-const settle = (agent: ApiKey, spendId: string, quote: Quote, traceId: string, closing: Promise<Closing>) =>
+const settle = (
+  agent: ApiKey,
+  spendId: string,
+  quote: Quote,
+  { traceId, actionId }: { traceId: string; actionId: string | undefined },
+  closing: Promise<Closing>,
+) =>
   Effect.gen(function* () {
     const startedMs = Date.now()
     const { ending, requestId } = yield* Effect.promise(() => closing)
     const outcome = yield* outcomeOf(quote, ending())
     const about = { provider: quote.product.provider, requestId, traceId, durationMs: Date.now() - startedMs }
-    const booked = outcome.status === "released" ? outcome : { ...outcome, usage: { ...outcome.usage, ...about } }
+    const booked =
+      outcome.status === "released" ? outcome : { ...outcome, actionId, usage: { ...outcome.usage, ...about } }
     yield* Effect.retry(closeModelCall(agent, spendId, booked), {
       schedule: SETTLE_RETRIES,
       while: ({ _tag }) => _tag === "StorageUnavailable",
@@ -106,10 +113,10 @@ export const proxyCall = Effect.fnUntraced(function* (
     const decision = yield* takeHold(agent, request)
     if (decision.spendId === null) {
       const origin = (yield* Deployment).publicUrl ?? incoming.origin
-      return yield* Effect.fail(denialOf(decision, model, quote.heldMicros, origin))
+      return yield* Effect.fail(denialOf(decision, quote, origin))
     }
     // Begun with the hold, so that the host knows from now on that there is a settle to wait for.
-    yield* inBackground(settle(agent, decision.spendId, quote, traceId, closing))
+    yield* inBackground(settle(agent, decision.spendId, quote, { traceId, actionId: actionIdOf(incoming) }, closing))
     const overheadMs = performance.now() - startedMs
     Object.assign(added, budgetHeaders(decision.lines), {
       "X-SpendGate-Spend-Id": decision.spendId,

@@ -1,4 +1,6 @@
 import { tightest, usedMicros } from "../../core/budgets/lines.ts"
+import { mostOutputTokens } from "../../core/pricing/hold.ts"
+import type { Quote } from "../../core/pricing/settlement.ts"
 import { priceName } from "../../core/pricing/tariff.ts"
 import type { Decision } from "../../core/spends/decide.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
@@ -59,12 +61,24 @@ const secondsUntilRoom = ({ counter, limitMicros }: BudgetLine, amountMicros: Mi
 }
 
 /** Coding agents show an error's message and nothing else, so it has to tell the whole story. */
-export const denialOf = (decision: Decision, model: string, amountMicros: Micros, origin: string): Refusal => {
+export const denialOf = (decision: Decision, quote: Quote, origin: string): Refusal => {
+  const {
+    heldMicros: amountMicros,
+    product: { model },
+    policy,
+    size,
+  } = quote
+  const assumed = size.outputCap === null && decision.refusedBy.length > 0
   const { verdict, reasonCodes, actionId, checkedAtMs } = decision
   const asked = verdict === "ask_human"
   const message = [
     `SpendGate ${asked ? "needs a human's approval for" : "blocked"} this call to ${model}, which could cost ${formatMicros(amountMicros)}.`,
     ...decision.reasons,
+    ...(assumed
+      ? [
+          `The call sets no output cap, so ${mostOutputTokens(policy, size)} output tokens were assumed. A lower cap holds less.`,
+        ]
+      : []),
     ...(asked ? [`An owner can approve ${actionId} at ${origin}/app/#/inbox . Then send the call again.`] : []),
   ].join(" ")
   const headers = budgetHeaders(decision.lines)
@@ -81,11 +95,11 @@ export const denialOf = (decision: Decision, model: string, amountMicros: Micros
   return new Refusal({ status: 429, ...budgetDenial(line, amountMicros), message, headers, retry, denied: true })
 }
 
-export const unpricedDenial = (product: Product): Refusal =>
+export const unpricedDenial = (product: Product, audio: boolean): Refusal =>
   new Refusal({
     status: 403,
     code: "model_unpriced",
-    message: `SpendGate has no price for the model "${priceName(product)}", so it did not send the call. An owner can add one under "prices" in the policy.`,
+    message: `SpendGate has no ${audio ? "audio " : ""}price for the model "${priceName(product)}" at ${product.provider}, so it did not send the call. If that is the right provider, an owner can add one under "prices" in the policy.`,
     retry: false,
     denied: true,
   })

@@ -23,12 +23,19 @@ const lengthOf = (value: unknown) => (typeof value === "string" ? value.length :
 const inlineFile = (node: JsonObject): unknown =>
   node.type === "base64" ? node.data : node.type === "input_file" || !("type" in node) ? node.file_data : undefined
 
-type PromptSize = Pick<CallSize, "inputTokens" | "audioInputTokens" | "caching">
+/** Where media keep their bytes or their address. Every other field of such a part is still read as text. */
+const PAYLOADS = new Set(["image_url", "source", "input_audio", "data", "file_data", "result"])
+
+/** Fields that bring in input which the provider has stored. */
+const REFERENCES = new Set(["previous_response_id", "conversation", "prompt", "file_id", "file_url"])
+
+type PromptSize = Pick<CallSize, "inputTokens" | "audioInputTokens" | "caching" | "hiddenInput">
 
 /** Estimates the input of a request in any of the APIs. It keeps its own stack, since a body may nest to any depth. */
 export const promptSize = (body: JsonObject, model: string): PromptSize => {
   let tokens = Array.isArray(body.tools) && body.tools.length > 0 ? TOOL_PREAMBLE_TOKENS : 0
   let audioTokens = 0
+  let hiddenInput = false
   let caching: CallSize["caching"] = null
   // Schemas and a tool call's arguments reach the model as text, even where they look like an image.
   const content: Array<object> = [body]
@@ -39,7 +46,7 @@ export const promptSize = (body: JsonObject, model: string): PromptSize => {
     else tokens += 1 + (typeof value === "string" ? textTokens(value) : 0)
   }
 
-  const visitFields = (node: object, stack: Array<object>) => {
+  const visitFields = (node: object, stack: Array<object>, isMedia = false) => {
     if (!isRecord(node)) {
       for (const item of node as Array<unknown>) visit(item, stack)
       return
@@ -48,6 +55,8 @@ export const promptSize = (body: JsonObject, model: string): PromptSize => {
       caching = node.cache_control.ttl === "1h" ? "cacheWrite1h" : "cacheWrite"
     for (const name in node) {
       const value = node[name]
+      if (isMedia && PAYLOADS.has(name)) continue
+      if (stack === content && value && (REFERENCES.has(name) || value === "item_reference")) hiddenInput = true
       const sealed = SEALED.has(name) || (name === "data" && node.type === "redacted_thinking")
       const isText = node === body ? name !== "messages" && name !== "input" : name === "input" || name === "tools"
       tokens += textTokens(name)
@@ -56,13 +65,17 @@ export const promptSize = (body: JsonObject, model: string): PromptSize => {
     }
   }
 
-  for (let node = content.pop(); node !== undefined; node = content.pop()) {
-    if (!isRecord(node) || node === body) visitFields(node, content)
-    else if (IMAGES.has(node.type)) tokens += imageTokens(model)
+  /** Counts the part's payload, if it has one. A message is never media itself, whatever fields it is given. */
+  const countMedia = (node: object): boolean => {
+    if (!isRecord(node) || node === body || "role" in node) return false
+    if (IMAGES.has(node.type)) tokens += imageTokens(model)
     else if (isRecord(node.input_audio)) audioTokens += lengthOf(node.input_audio.data) / BASE64_PER_AUDIO_TOKEN
     else if (lengthOf(inlineFile(node)) > 0) tokens += fileTokens(lengthOf(inlineFile(node)))
-    else visitFields(node, content)
+    else return false
+    return true
   }
+
+  for (let node = content.pop(); node !== undefined; node = content.pop()) visitFields(node, content, countMedia(node))
   for (let node = literal.pop(); node !== undefined; node = literal.pop()) visitFields(node, literal)
-  return { inputTokens: Math.ceil(tokens), audioInputTokens: Math.ceil(audioTokens), caching }
+  return { inputTokens: Math.ceil(tokens), audioInputTokens: Math.ceil(audioTokens), caching, hiddenInput }
 }

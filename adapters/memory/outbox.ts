@@ -1,17 +1,24 @@
 import * as Effect from "effect/Effect"
-import { Outbox, type OutboxPlace } from "../../ports/notifier.ts"
+import { kindOf, Outbox, type OutboxPlace } from "../../ports/notifier.ts"
 import { entriesAfter } from "./records.ts"
 import { firstOf, type State } from "./state.ts"
 
 export const memoryOutbox = (state: State) => {
   const channels = new Map<string, { readonly place: OutboxPlace; readonly notBeforeMs: number }>()
+  const placeOfKind = (channel: string) =>
+    [...channels]
+      .filter(([name]) => name.startsWith(kindOf(channel)))
+      .map(([, { place }]) => place.sequence)
+      .sort((a, b) => b - a)[0]
   return Outbox.of({
     lease: ({ channel, nowMs, untilMs, firstFromMs, limit }) =>
       Effect.sync(() => {
         const { place, notBeforeMs } = channels.get(channel) ?? {
           place: {
             sequence:
-              state.journal.findLast(({ atMs, notices }) => notices.length > 0 && atMs < firstFromMs)?.sequence ?? 0,
+              placeOfKind(channel) ??
+              state.journal.findLast(({ atMs, notices }) => notices.length > 0 && atMs < firstFromMs)?.sequence ??
+              0,
             sent: 0,
             failures: 0,
           },

@@ -1,5 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Hash from "effect/Hash"
 import type { Channel } from "../../ports/notifier.ts"
 import { postJson, type Refusal } from "./post.ts"
 import { type MessageSettings, slackMessage } from "./slack-message.ts"
@@ -12,7 +13,7 @@ const isFinal = ({ status, code }: Refusal) => (status === 400 || status === 413
 export const postToSlack = (url: string, message: object) => postJson(url, JSON.stringify(message), isFinal)
 
 export const slackChannel = (webhookUrl: string, settings: MessageSettings): Channel => ({
-  name: "slack",
+  name: `slack:${Hash.string(webhookUrl) >>> 0}`,
   send: (delivery) =>
     Effect.flatMap(Clock.currentTimeMillis, (nowMs) =>
       postToSlack(webhookUrl, slackMessage(delivery, settings, nowMs)),

@@ -1,5 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Hash from "effect/Hash"
 import { isoTime } from "../../core/ledger/time.ts"
 import type { Notice } from "../../ports/model/journal.ts"
 import { type Channel, DeliveryFailed } from "../../ports/notifier.ts"
@@ -43,7 +44,7 @@ const library = Effect.tryPromise({
 })
 
 export const webhookChannel = ({ url, key, publicUrl }: WebhookSettings): Channel => ({
-  name: "webhook",
+  name: `webhook:${Hash.string(url) >>> 0}`,
   send: Effect.fnUntraced(function* ({ id, atMs, actor, notice }) {
     const { Webhook } = yield* library
     const data = { ...presentNotice(notice), actor, url: dashboardLink(publicUrl, notice.type) }

@@ -132,7 +132,8 @@ const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
     ]
   })
   return sql`INSERT INTO spends SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET revision = excluded.revision,
-    status = excluded.status, amount_micros = excluded.amount_micros, provider = excluded.provider, model = excluded.model, doc = excluded.doc`
+    status = excluded.status, amount_micros = excluded.amount_micros, provider = excluded.provider, model = excluded.model,
+    action_id = excluded.action_id, doc = excluded.doc`
 }
 
 const putAction = (action: Action): Sql =>

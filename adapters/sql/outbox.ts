@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { StoredEntry } from "../../ports/model/journal.ts"
-import { Outbox } from "../../ports/notifier.ts"
+import { kindOf, Outbox } from "../../ports/notifier.ts"
 import { type Driver, sql, write } from "./driver.ts"
 import { STORED_ENTRY } from "./records.ts"
 
@@ -13,7 +13,9 @@ export const sqlOutbox = (driver: Driver) =>
       write(
         driver,
         sql`INSERT INTO outbox
-          SELECT ${channel}, coalesce((SELECT sequence FROM journal WHERE has_notices = 1 AND doc ->> '$.atMs' < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
+          SELECT ${channel}, coalesce(
+            (SELECT max(sequence) FROM outbox WHERE instr(channel, ${kindOf(channel)}) = 1),
+            (SELECT sequence FROM journal WHERE has_notices = 1 AND doc ->> '$.atMs' < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
           WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE channel = ${channel})`,
         sql`UPDATE outbox SET not_before_ms = ${untilMs} WHERE channel = ${channel} AND not_before_ms <= ${nowMs}
           AND EXISTS (SELECT 1 FROM journal WHERE has_notices = 1 AND journal.sequence > outbox.sequence) RETURNING sequence, sent, failures`,

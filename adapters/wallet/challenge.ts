@@ -67,7 +67,9 @@ const readOffer = (challenge: JsonObject, raw: unknown, assets: ReadonlyArray<As
   const { scheme, network, amount, payTo, maxTimeoutSeconds, extra } = read.right
   const asset = findAsset(assets, network, read.right.asset)
   if (asset === undefined)
-    return Either.left(`is in ${read.right.asset} on ${network}, which the guard does not accept`)
+    return Either.left(
+      `is in ${read.right.asset} on ${network}, which the guard does not accept (see its options networks and assets)`,
+    )
   if (scheme === "upto" && extra?.facilitatorAddress === undefined) return Either.left("lacks extra.facilitatorAddress")
   return Either.right({
     version,

@@ -28,8 +28,8 @@ export const CONFIGURED_OWNER = blankKey({
   createdAtMs: 0,
 })
 
-const badKey = () =>
-  new Unauthorized({ code: "invalid_api_key", message: "The API key is not on record, or has been revoked." })
+const badKey = (message = "The API key is not on record, or has been revoked.") =>
+  new Unauthorized({ code: "invalid_api_key", message })
 
 const live = (key: ApiKey | null): Either.Either<ApiKey, Unauthorized> =>
   key === null || key.revokedAtMs !== null ? Either.left(badKey()) : Either.right(key)
@@ -37,6 +37,8 @@ const live = (key: ApiKey | null): Either.Either<ApiKey, Unauthorized> =>
 export const authenticate = Effect.fnUntraced(function* (secret: string) {
   const { ownerKey } = yield* Deployment
   if (ownerKey !== null && (yield* sameSecret(secret, ownerKey))) return CONFIGURED_OWNER
+  if (secret.startsWith("sk-"))
+    return yield* badKey("That is a model provider's key. Send a SpendGate key, which starts with sg_live_.")
   if (!/^sg_(live|owner)_[0-9a-f]{64}$/.test(secret)) return yield* badKey()
   const records = yield* Records
   return yield* live(yield* records.keyByHash(yield* sha256(secret)))

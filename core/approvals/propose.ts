@@ -9,6 +9,7 @@ import type { ApiKey } from "../../ports/model/key.ts"
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { IncreaseRequest, Proposal } from "../../ports/proposals.ts"
 import { currentAgent } from "../access/authenticate.ts"
+import { usedMicros } from "../budgets/lines.ts"
 import { digestOf } from "../ledger/digest.ts"
 import { type Draft, earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
 import { actionIn, labelsAtStake, latestActionGuard, type Opening, openAction, recentlyRejected } from "./action.ts"
@@ -126,10 +127,13 @@ export const proposeIncrease = Effect.fnUntraced(function* (agent: ApiKey, reque
 export const proposeIncreaseForCalls = (
   agent: ApiKey,
   line: BudgetLine,
-  shortfallMicros: Micros,
+  holdMicros: Micros,
   agentId: string | null,
 ) => {
-  const amountMicros = Math.min(MAX_AMOUNT_MICROS, Math.max(shortfallMicros, Math.ceil(line.budget.limitMicros / 4)))
+  // The shortfall alone would let one call through, and bring the human back for the next.
+  const shortfallMicros = usedMicros(line.counter) + holdMicros - line.limitMicros
+  const headroomMicros = Math.max(holdMicros, Math.ceil(line.budget.limitMicros / 4))
+  const amountMicros = Math.min(MAX_AMOUNT_MICROS, shortfallMicros + headroomMicros)
   const opening: Opening = {
     ...increaseOf(line, amountMicros, "Model calls have reached this budget's limit."),
     fingerprint: JSON.stringify(["model calls", line.budget.id, line.counter.label]),

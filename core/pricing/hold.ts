@@ -16,6 +16,8 @@ export interface CallSize {
   readonly outputCap: number | null
   readonly choices: number
   readonly speaks: boolean
+  /** It refers to input that the provider has stored, whose size we cannot see. */
+  readonly hiddenInput: boolean
 }
 
 export const mostOutputTokens = (policy: Policy, { outputCap, choices }: CallSize): number =>

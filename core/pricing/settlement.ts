@@ -74,9 +74,12 @@ export const outcomeOf = Effect.fnUntraced(function* (quote: Quote, ending: Endi
     charges.push({ tariff: tariff ?? quote.tariff, counts })
   }
   const total = (of: (counts: Counts) => number) => work.reduce((sum, { counts }) => sum + of(counts), 0)
+  // What a cut stream showed says nothing of stored input or of speech, so there the hold is the better estimate.
+  const unseen = (quote.size.hiddenInput && report === null) || quote.size.speaks
+  const leastMicros = estimated ? Math.max(1, unseen ? quote.heldMicros : 0) : 0
   const outcome: Outcome = {
     status: "settled",
-    amountMicros: Math.min(Math.max(costMicros(charges), estimated ? 1 : 0), MAX_AMOUNT_MICROS),
+    amountMicros: Math.min(Math.max(costMicros(charges), leastMicros), MAX_AMOUNT_MICROS),
     estimated,
     usage: {
       inputTokens: total(inputTokensOf),

@@ -34,6 +34,8 @@ const listingOf = (price: ModelPrice): Listing => ({
     cacheRead: price.cache_read,
     cacheWrite: price.cache_write,
     cacheWrite1h: price.cache_write_1h,
+    audioInput: price.audio_input,
+    audioOutput: price.audio_output,
     webSearch: price.search,
     fileSearch: price.search,
   },
@@ -51,7 +53,11 @@ const ownersPrices = oncePer(
 export const priceName = ({ model, tier }: Product): string => (tier === null ? model : `${model}@${tier}`)
 
 /** The owner's price for the tier or the model, else the catalogue's, else the owner's `*`. Null if unpriced. */
-export const tariffFor = Effect.fnUntraced(function* (policy: Policy, product: Product) {
+export const tariffFor = Effect.fnUntraced(function* (
+  policy: Policy,
+  product: Product,
+  size?: { readonly audioInputTokens: number; readonly speaks: boolean },
+) {
   const owners = ownersPrices(policy)
   const listing =
     owners.get(canonical(priceName(product))) ??
@@ -59,6 +65,9 @@ export const tariffFor = Effect.fnUntraced(function* (policy: Policy, product: P
     (yield* (yield* Prices).listing(product)) ??
     owners.get("*")
   if (listing === undefined) return null
+  // Audio costs many times what text does, so a text rate is no price for it.
+  const { audioInput, audioOutput } = listing.rates
+  if ((size?.audioInputTokens && audioInput === undefined) || (size?.speaks && audioOutput === undefined)) return null
   const tariff: Tariff = (inputTokens) =>
     filledIn(
       product.provider,

@@ -11,7 +11,7 @@ import { currentAgent } from "../access/authenticate.ts"
 
 import { proposeIncreaseForCalls } from "../approvals/propose.ts"
 import { attribute } from "../budgets/labels.ts"
-import { tightest, usedMicros } from "../budgets/lines.ts"
+import { tightest } from "../budgets/lines.ts"
 import { oncePer, remember } from "../ledger/memo.ts"
 import { MINUTE_MS } from "../ledger/time.ts"
 import { earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
@@ -117,8 +117,8 @@ const judgePatiently = Effect.fnUntraced(function* (agent: ApiKey, request: Spen
 const askForIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, decision: Decision) {
   const line = tightest(decision.refusedBy)
   if (line === undefined) return decision
-  const shortfallMicros = usedMicros(line.counter) + request.amountMicros - line.limitMicros
-  const action = yield* proposeIncreaseForCalls(agent, line, shortfallMicros, request.agentId)
+
+  const action = yield* proposeIncreaseForCalls(agent, line, request.amountMicros, request.agentId)
   if (action.status !== "rejected") return { ...decision, actionId: action.id }
   const rejected: Decision = {
     ...decision,

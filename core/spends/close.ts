@@ -21,6 +21,8 @@ export type Outcome =
       readonly amountMicros?: Micros | undefined
       readonly usage?: Usage
       readonly estimated?: boolean
+      /** The action that the money was spent on, for a spend that no action approved. */
+      readonly actionId?: string | undefined
     }
 
 export const settlementOf = (body: typeof SettleBody.Type): Outcome => ({
@@ -53,6 +55,7 @@ const closed = (before: Spend, outcome: Outcome, nowMs: number): Spend => {
     allowanceMicros: before.allowanceMicros === null ? null : Math.max(before.allowanceMicros, amountMicros),
     estimated: settlement?.estimated ?? false,
     swept: false,
+    actionId: before.actionId ?? settlement?.actionId ?? null,
     usage: settlement?.usage ? { ...before.usage, ...settlement.usage } : before.usage,
     closedAtMs: nowMs,
   }

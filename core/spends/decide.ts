@@ -235,6 +235,9 @@ const writesFor = (judged: Judged): Either.Either<Writes, Conflict | LimitReache
   return opens ? ask(judged) : Either.right({})
 }
 
+/** After these, how the spend scored is beside the point, and would only bury the reason. */
+const BLOCKED_REGARDLESS: ReadonlySet<ReasonCode | undefined> = new Set(["frozen", "over_budget", "approval_rejected"])
+
 const judge = (moment: Moment, key: ApiKey, spend: Case, lookup: MerchantLookup): Judged => {
   const { request } = spend
   const facts = factsAt(moment, key, spend, lookup.verdict)
@@ -245,8 +248,9 @@ const judge = (moment: Moment, key: ApiKey, spend: Case, lookup: MerchantLookup)
   const codes = lookup.error === null ? ruling.codes : [...ruling.codes, "merchant_unchecked" as const]
   const askedFor =
     codes[0] === "approval_pending" && consulted?.subject.kind === "spend" ? consulted.subject.reasonCodes : []
-  const { rating, reasons } = scoreOf(request, facts)
-  reasons.unshift(...explainRuling(request, facts, { ...ruling, codes }, consulted))
+  const { rating, reasons: scoring } = scoreOf(request, facts)
+  const grounds = explainRuling(request, facts, { ...ruling, codes }, consulted)
+  const reasons = BLOCKED_REGARDLESS.has(codes[0]) ? grounds : [...grounds, ...scoring]
   return {
     moment,
     key,

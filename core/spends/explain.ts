@@ -39,10 +39,15 @@ export const explainRuling = (
       case "unauthorized_wallet":
         return explainWallet(code, request.fromWallet)
       case "approval_rejected":
-        return `A human rejected this spend within the last hour${action?.rejectionReason ? `: ${action.rejectionReason}` : "."}`
+        return `A human rejected this spend within the last hour${action?.rejectionReason ? `: "${action.rejectionReason}"` : ""}.`
       case "over_budget":
-      case "over_soft_budget":
-        return ruling.lines.map((line) => overLine(amount, line))
+      case "over_soft_budget": {
+        const own = `${amount} is more than the ${formatMicros(facts.suppliedMicros)} left in the budget that the request gave.`
+        return [
+          ...ruling.lines.map((line) => overLine(amount, line)),
+          ...(request.amountMicros > facts.suppliedMicros ? [own] : []),
+        ]
+      }
       case "human_approved":
         return "A human approved this spend."
       case "approval_pending":

@@ -11,7 +11,7 @@ import { handlerFrom } from "../service/routes.ts"
 import { nodeAssets } from "./assets.ts"
 import { clientAddressReader } from "./client-address.ts"
 import { makeHttpServer } from "./http-server.ts"
-import { signalled } from "./process.ts"
+import { keepHeapSmall, signalled } from "./process.ts"
 import { type NodeService, openService } from "./service.ts"
 import { startSlackSocket } from "./slack-socket.ts"
 
@@ -33,7 +33,9 @@ const listen = async (server: Server, host: string, port: number): Promise<strin
 const greeting = async ({ run, deployment }: NodeService, url: string, folder: string | null): Promise<string> => {
   const { ownerSecret, agentSecret } = await run(createFirstKeys)
   const origin = deployment.publicUrl ?? url
-  const link = await run(signInLink(origin))
+  // An agent with a shell can start a server too, and must not be handed the owner's seat for it.
+  const isOwners = ownerSecret !== null || deployment.ownerKey !== null || process.stdin.isTTY
+  const link = isOwners ? await run(signInLink(origin)) : null
   return [
     ownerSecret !== null && `Owner key, to decide and configure (keep it from agents):\n  ${ownerSecret}`,
     agentSecret !== null && `Agent key, to spend:\n  ${agentSecret}`,
@@ -61,6 +63,7 @@ export const serve = async (
   env: Env,
   { host, port, folder }: { host: string; port: number; folder: string | null },
 ): Promise<void> => {
+  keepHeapSmall()
   const stopping = signalled()
   const addressOf = clientAddressReader(env)
   const service = await openService(env, folder)

@@ -93,6 +93,8 @@ export const ModelPrice = Schema.Struct({
   cache_read: optional(Rate, "Dollars per million tokens read from the cache."),
   cache_write: optional(Rate, "Dollars per million tokens written to the 5-minute cache."),
   cache_write_1h: optional(Rate, "Dollars per million tokens written to the 1-hour cache."),
+  audio_input: optional(Rate, "Dollars per million tokens of audio heard."),
+  audio_output: optional(Rate, "Dollars per million tokens of audio spoken."),
   search: optional(Rate, "Dollars per web search."),
 })
 export type ModelPrice = typeof ModelPrice.Type

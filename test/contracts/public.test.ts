@@ -98,7 +98,7 @@ describe.each(STORES)("on $name", (store) => {
     const firstFromMs = world.time.nowMs
     await world.agent()
     for (const frozen of [false, true, false]) await world.run(setFrozen(OWNER, frozen))
-    const claimAt = (nowMs, channel = "a") => ({ channel, nowMs, untilMs: nowMs + 100, firstFromMs, limit: 2 })
+    const claimAt = (nowMs, channel = "a:1") => ({ channel, nowMs, untilMs: nowMs + 100, firstFromMs, limit: 2 })
     const lease = (...claim) => world.port(Outbox, (outbox) => outbox.lease(claimAt(...claim)))
     const release = (nowMs, place, notBeforeMs) =>
       world.port(Outbox, (outbox) => outbox.release(claimAt(nowMs), place, notBeforeMs))
@@ -111,6 +111,8 @@ describe.each(STORES)("on $name", (store) => {
     await release(0, { sequence: 5, sent: 0, failures: 0 }, 0)
     await release(100, { sequence: 4, sent: 1, failures: 2 }, 500)
     expect(await lease(499)).toBeNull()
+    // Another destination of the same kind starts from there, and leaves this one's place alone.
+    expect(await lease(499, "a:2")).toMatchObject({ sequence: 4, sent: 0, entries: [{ sequence: 5 }] })
     expect(await lease(500)).toMatchObject({
       sequence: 4,
       sent: 1,

@@ -364,7 +364,7 @@ describe("model calls", () => {
     expect(await call(9)).toMatchObject({ verdict: "block", actionId })
     world.advance(2 * 3_600_000)
     await world.run(approveAction(OWNER, (await call(9)).actionId))
-    expect((await call(10)).verdict).toBe("approve")
+    expect([(await call(9)).verdict, (await call(9)).verdict]).toEqual(["approve", "approve"])
   })
 
   it("otherwise use an approval for the next call to that model, up to its amount", async () => {

@@ -24,7 +24,7 @@ describe("the Node server", () => {
     first.child.kill("SIGKILL")
 
     const second = await serve(folder)
-    expect(second.output.stdout).not.toMatch(/sg_(live|owner)_/)
+    expect(second.output.stdout).not.toMatch(/sg_(live|owner)_|sign-in/)
     const { owner } = clientFor(second.url, stdout.match(/sg_owner_\w+/)[0])
     expect((await owner("GET", "/spends")).data).toMatchObject([{ id: body.spend_id, status: "held" }])
   })

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from "vitest"
-import { HOSTS } from "../support/hosts.ts"
+import { HOSTS, launch, OWNER_KEY } from "../support/hosts.ts"
 import { chatReply, HELLO, messageReply, PRICES, startProxy } from "../support/llm.ts"
 
 const cents = (count) => ({ model: "cents", max_tokens: count })
@@ -20,6 +20,28 @@ describe.each(HOSTS)("budgets on model calls, on $name", ({ start }) => {
 
   const pendingOf = async (agent) =>
     (await owner("GET", "/actions?status=pending")).data.filter(({ key_id }) => key_id === agent.id)
+
+  it("lists a call under the action and trace that NullSpend's Python SDK names", async () => {
+    const agent = await proxy.agent()
+    const { id } = (await agent.post("/api/actions", { agentId: "a", actionType: "research", payload: {} })).body
+    const traceId = "ab".repeat(16)
+    await agent.chat(cents(1), { "x-nullspend-actionid": id, "x-nullspend-traceid": traceId })
+    await agent.closed()
+    expect((await agent.get(`/api/actions/${id}/costs`)).body.data).toMatchObject([{ model: "cents", traceId }])
+  })
+
+  it.each([
+    ["openai", "/v1"],
+    ["anthropic", ""],
+  ])("`spendgate connect %s` prints a base URL and a key that work", async (client, path) => {
+    const { url } = proxy.server
+    const { stdout } = await launch(["connect", client], { SPENDGATE_URL: url, SPENDGATE_OWNER_KEY: OWNER_KEY }).exited
+    expect(stdout).toContain(`export ${client.toUpperCase()}_BASE_URL='${url}${path}'`)
+    const [, key] = /_API_KEY=(sg_\w+)/.exec(stdout)
+    expect(
+      (await proxy.server.call("POST", "/v1/chat/completions", { key, body: { ...cents(1), messages: HELLO } })).status,
+    ).toBe(200)
+  })
 
   it("holds the cap times n, or the policy's default, before anything is sent", async () => {
     const agent = await proxy.agent()

@@ -274,6 +274,9 @@ describe.each(HOSTS)("the scoring API on $name", ({ start }) => {
     ]) {
       expect((await call(method, path)).headers.get("access-control-allow-origin")).toBeNull()
     }
+    expect((await call("GET", "/v1/spends")).body.error.code).toBe("not_found")
+    expect((await call("POST", "/chat/completions")).body.error.message).toContain("Add /v1")
+    expect((await call("POST", "/v1/v1/messages")).body.error.message).toContain("Take /v1 off")
     expect(await call("PUT", "/v1/score")).toMatchObject({ status: 404, body: { error: { code: "not_found" } } })
   })
 })

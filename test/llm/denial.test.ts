@@ -22,7 +22,7 @@ it.each([
   ],
 ])("advises a retry only if it can help: %s", (_, refusedBy, code, retryAfter) => {
   const decision = { verdict: "block", reasonCodes: ["over_budget"], reasons: [], checkedAtMs: 0, lines: [], refusedBy }
-  const denial = denialOf(decision, "m", 50, "")
+  const denial = denialOf(decision, { heldMicros: 50, product: { model: "m" }, size: { outputCap: 1 } }, "")
   expect([denial.code, denial.retry, denial.headers["Retry-After"]]).toEqual([
     code,
     retryAfter !== undefined,

@@ -21,7 +21,7 @@ const run = (effect, urls = LOCAL) => Effect.runPromise(Effect.provideService(ef
 const priced = async (api, request, reply = {}, prices = {}) => {
   const policy = { ...DEFAULT_POLICY, prices }
   const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify(request))))
-  const tariff = await run(tariffFor(policy, product))
+  const tariff = await run(tariffFor(policy, product, size))
   if (tariff === null) return null
   const heldMicros = holdMicros(policy, tariff, size)
   const ending = wholeReplyEnding(api, JSON.stringify(reply))
@@ -189,4 +189,26 @@ it.each([
   const system = [{ type: "text", text: "abc".repeat(100_000), cache_control }]
   const { held } = await priced("messages", { model: "claude-sonnet-4-5", max_tokens: 0, system })
   expect(held / 100_000).toBeCloseTo(rate, 2)
+})
+
+it("refuses audio that has no audio price, and takes an owner's", async () => {
+  const spoken = { model: "m", modalities: ["audio"], max_tokens: 1000 }
+  expect(await priced("chat", spoken, {}, { m: { input: 0, output: 10 } })).toBeNull()
+  expect((await priced("chat", spoken, {}, { m: { input: 0, output: 10, audio_output: 64 } })).held).toBe(64_000)
+})
+
+it.each([
+  ["responses", { input: "go on" }, false],
+  ["responses", { input: "go on", previous_response_id: "resp_1" }, true],
+  ["responses", { input: [{ type: "item_reference", id: "msg_1" }] }, true],
+  ["chat", { modalities: ["audio"] }, true],
+])("a cut %s stream of %j is charged its whole hold: %s", async (api, body, whole) => {
+  const policy = { ...DEFAULT_POLICY, prices: { m: { input: 1, output: 10, audio_output: 64 } } }
+  const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify({ model: "m", ...body }))))
+  const tariff = await run(tariffFor(policy, product, size))
+  const heldMicros = holdMicros(policy, tariff, size)
+  const cut = { kind: "cut", report: null, seen: { output: 1, webSearch: 0, fileSearch: 0 } }
+  expect((await run(outcomeOf({ policy, product, tariff, size, heldMicros }, cut))).amountMicros === heldMicros).toBe(
+    whole,
+  )
 })

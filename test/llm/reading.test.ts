@@ -121,3 +121,16 @@ it("takes a running usage for an estimate, and a finished stream with none for u
   silent.feed("data: [DONE]\n\n")
   expect([running.ending().kind, silent.ending().kind]).toEqual(["cut", "unknown"])
 })
+
+it.each([{ input_audio: {} }, { type: "image" }, { file_data: "x" }, { type: "base64", data: "x" }])(
+  "%j beside a text does not hide it from the hold",
+  (disguise) => {
+    const text = "word ".repeat(60_000)
+    for (const message of [
+      { role: "user", content: text, ...disguise },
+      { role: "user", content: [{ text, ...disguise }] },
+    ]) {
+      expect(read("chat", { model: "m", messages: [message] }).size.inputTokens).toBeGreaterThan(100_000)
+    }
+  },
+)

@@ -155,12 +155,12 @@ export const actionRoutes = [
       id: "nullspendListActionCosts",
       method: "GET",
       path: "/api/actions/:id/costs",
-      summary: "The settled spends that one of your own actions approved.",
+      summary: "The settled spends that one of your own actions approved, or that named it.",
       reply: Schema.Struct({ data: Schema.Array(CostEvent) }),
     },
     Effect.fnUntraced(function* ({ key, id }) {
       const action = yield* getAction(key, yield* actionId(id))
-      const { data } = yield* costEventsWhere({ actionId: action.id, limit: 1000 })
+      const { data } = yield* costEventsWhere({ actionId: action.id, keyId: key.id, limit: 1000 })
       return { body: { data } }
     }),
   ),

@@ -86,13 +86,31 @@ const codex = ({ url, key }: Connection): ReadonlyArray<Step> => [
   },
 ]
 
-export const CLIENT_NAMES = ["claude-code", "claude-desktop", "cursor", "codex", "windsurf"] as const
+/** The official SDKs read these two variables. */
+const sdk = (provider: "OPENAI" | "ANTHROPIC", baseUrl: string, key: string): Step => ({
+  purpose: "proxy",
+  instruction: `Give the server the real ${provider}_API_KEY. Then, in the shell that starts your program:`,
+  format: "shell",
+  text: `export ${provider}_BASE_URL='${baseUrl.replaceAll("'", "%27")}'\nexport ${provider}_API_KEY=${key}`,
+})
+
+export const CLIENT_NAMES = [
+  "claude-code",
+  "claude-desktop",
+  "cursor",
+  "codex",
+  "windsurf",
+  "openai",
+  "anthropic",
+] as const
 
 export const CLIENTS: Readonly<Record<(typeof CLIENT_NAMES)[number], (to: Connection) => ReadonlyArray<Step>>> = {
   "claude-code": claudeCode,
   "claude-desktop": claudeDesktop,
   cursor: ({ url, key }) => [mcpFile("~/.cursor/mcp.json", { url: `${url}/mcp`, headers: bearer(key) })],
   codex,
+  openai: ({ url, key }) => [sdk("OPENAI", `${url}/v1`, key)],
+  anthropic: ({ url, key }) => [sdk("ANTHROPIC", url, key)],
   windsurf: ({ url, key }) => [
     mcpFile("~/.codeium/windsurf/mcp_config.json", { serverUrl: `${url}/mcp`, headers: bearer(key) }),
   ],

@@ -25,7 +25,8 @@ export const connect: Family = [
     },
     async (call, { client, label = client, url: typedUrl, user, tags, json, data }) => {
       const target = targetOf(data)
-      const given = urlSetting({ "--url": typedUrl }, "--url") ?? ("url" in target ? target.url : null)
+      const given =
+        urlSetting({ "--url": typedUrl }, "--url")?.replace(/\/(v1|mcp)$/, "") ?? ("url" in target ? target.url : null)
       const url = given ?? urlSetting(process.env, "PUBLIC_URL") ?? `http://${DEFAULT_HOST}:${DEFAULT_PORT}`
       const folder = given === null && "folder" in target ? target.folder : null
       const program = { node: process.execPath, script: realpathSync(process.argv[1] ?? "") }
