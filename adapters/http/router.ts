@@ -76,6 +76,10 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handl
       recover,
     )
     if (OWNER_PATH.test(found?.handler.endpoint.path ?? incoming.path)) return reply
-    return Effect.map(reply, ({ status, headers, body }) => ({ status, headers: { ...CORS, ...headers }, body }))
+    return Effect.map(reply, ({ status, headers, body }) => ({
+      status,
+      headers: Object.assign({}, CORS, headers),
+      body,
+    }))
   }
 }

@@ -137,7 +137,9 @@ export const openSqlite = async (path: string): Promise<SqliteDriver> => {
   const database = new Database(path)
   try {
     await whenUnlocked(() => {
-      database.exec("PRAGMA busy_timeout = 0; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
+      database.exec(
+        "PRAGMA busy_timeout = 0; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000",
+      )
       migrate(database)
     }, OPEN_WAIT_MS)
   } catch (error) {

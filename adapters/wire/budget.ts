@@ -16,10 +16,10 @@ const BudgetFields = Schema.Struct({
   policy: Schema.Literal(...BUDGET_POLICIES),
 })
 
-export const presentBudgetFields = (budget: Budget): typeof BudgetFields.Type => ({
+export const presentBudgetFields = (budget: Budget, entityId = budget.entityId): typeof BudgetFields.Type => ({
   id: budget.id,
   entity_type: budget.entityType,
-  entity_id: budget.entityId,
+  entity_id: entityId,
   limit: toUsd(budget.limitMicros),
   reset_interval: budget.resetInterval,
   time_zone: budget.timeZone,
@@ -48,7 +48,7 @@ export const LineReply = Schema.Struct({ ...BudgetFields.fields, ...Figures.fiel
 })
 
 export const presentLine = (line: BudgetLine): typeof LineReply.Type =>
-  Object.assign(presentBudgetFields(line.budget), { entity_id: line.entityId }, presentFigures(line))
+  Object.assign(presentBudgetFields(line.budget, line.entityId), presentFigures(line))
 
 export const BudgetReply = Schema.Struct({
   ...LineReply.fields,

@@ -30,13 +30,15 @@ export interface Moment {
 
 export type Query = Omit<StandingQuery, "nowMs">
 
-export const observe = Effect.fnUntraced(function* (query: Query) {
-  const ledger = yield* Ledger
-  const clockMs = yield* Clock.currentTimeMillis
-  const standing = yield* ledger.standing({ nowMs: clockMs, ...query })
-  const moment: Moment = { standing, nowMs: Math.max(clockMs, standing.clockMs) }
-  return moment
-})
+const observeOn = (ledger: Ledger["Type"], query: Query): Effect.Effect<Moment, StorageUnavailable> =>
+  Effect.flatMap(Clock.currentTimeMillis, (clockMs) => {
+    const { keyId, labels, spendIds, actionId, receiptNames, fingerprint } = query
+    const read = ledger.standing({ nowMs: clockMs, keyId, labels, spendIds, actionId, receiptNames, fingerprint })
+    return Effect.map(read, (standing) => ({ standing, nowMs: Math.max(clockMs, standing.clockMs) }))
+  })
+
+export const observe = (query: Query): Effect.Effect<Moment, StorageUnavailable, Ledger> =>
+  Effect.flatMap(Ledger, (ledger) => observeOn(ledger, query))
 
 /** Guards are ranges, so a refusal means that a limit or a state was crossed. That cannot happen often in a row. */
 const MAX_ATTEMPTS = 16
@@ -49,7 +51,7 @@ export const transact = Effect.fnUntraced(function* <A, E, R>(
 ) {
   const ledger = yield* Ledger
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-    const moment = yield* observe(query)
+    const moment = yield* observeOn(ledger, query)
     const { result, draft } = yield* plan(moment)
     if (draft === undefined) return result
     const { event, notices = [], atMs = moment.nowMs } = draft

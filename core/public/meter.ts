@@ -87,8 +87,12 @@ export const meterOf = Effect.fnUntraced(function* (visitor: Visitor) {
   return meter("bundle", "bundle", bundle.anonymous ? anonymousDailyLimit : keyDailyLimit, counter)
 })
 
+export const quotaOf = (
+  { subject, tier, key, limit, counter, nowMs, resetsAtMs }: Meter,
+  { used, paid }: QuotaUse,
+): Quota => ({ subject, tier, key, limit, counter, nowMs, resetsAtMs, used, paid })
+
 export const readQuota = Effect.fnUntraced(function* (meter: Meter) {
   const use = meter.limit === null ? { used: 0, paid: 0 } : yield* (yield* Quotas).read(meter.counter)
-  const quota: Quota = { ...meter, ...use }
-  return quota
+  return quotaOf(meter, use)
 })

@@ -9,7 +9,7 @@ import { isoTime } from "../ledger/time.ts"
 import { merchantOf, type Score, scoreSpend } from "../scoring/score.ts"
 import { readPayment } from "../x402/payment.ts"
 import { findPurchase, purchase, resume } from "../x402/purchase.ts"
-import { type Meter, meterOf, type Quota, readQuota, type Visitor } from "./meter.ts"
+import { type Meter, meterOf, type Quota, quotaOf, readQuota, type Visitor } from "./meter.ts"
 
 export interface Check {
   readonly id: string
@@ -71,7 +71,7 @@ export const meteredScore = Effect.fnUntraced(function* (
 ) {
   const meter = yield* meterOf(visitor)
   const free = (use: { used: number; paid: number }) =>
-    Effect.map(checkSpend(request, meter), (check): Scored => ({ check, quota: { ...meter, ...use }, payment: null }))
+    Effect.map(checkSpend(request, meter), (check): Scored => ({ check, quota: quotaOf(meter, use), payment: null }))
   if (meter.limit === null) return yield* free({ used: 0, paid: 0 })
 
   // A payment already made is honoured before any free score is taken, so a retry past midnight gets what it paid for.
@@ -93,7 +93,7 @@ export const meteredScore = Effect.fnUntraced(function* (
       : Effect.fail({ _tag: "Unpaid", refusal: bought.left, quota: yield* readQuota(meter) } as const)
   }
   const { result, receipt, replayed } = bought.right
-  const quota = bought.right.use === null ? yield* readQuota(meter) : { ...meter, ...bought.right.use }
+  const quota = bought.right.use === null ? yield* readQuota(meter) : quotaOf(meter, bought.right.use)
   const scored: Scored = { check: JSON.parse(result), quota, payment: { ...receipt, replayed } }
   return scored
 })

@@ -249,7 +249,7 @@ const judge = (moment: Moment, key: ApiKey, spend: Case, lookup: MerchantLookup)
   const askedFor =
     codes[0] === "approval_pending" && consulted?.subject.kind === "spend" ? consulted.subject.reasonCodes : []
   const { rating, reasons: scoring } = scoreOf(request, facts)
-  const grounds = explainRuling(request, facts, { ...ruling, codes }, consulted)
+  const grounds = explainRuling(request, facts, lookup.error === null ? ruling : { ...ruling, codes }, consulted)
   const reasons = BLOCKED_REGARDLESS.has(codes[0]) ? grounds : [...grounds, ...scoring]
   return {
     moment,

@@ -2,7 +2,7 @@ import { setFlagsFromString } from "node:v8"
 import { SetupError } from "../service/env.ts"
 
 /** On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not. */
-export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=20")
+export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=40")
 
 /** Resolves at the first SIGINT or SIGTERM. A second of the same kind ends the process at once. */
 export const signalled = (): Promise<void> =>

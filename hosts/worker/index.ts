@@ -71,13 +71,11 @@ const serve = async (request: Request, env: Bindings, execution: Execution): Pro
   if (env.DB === undefined && incoming.method === "POST" && incoming.path.startsWith("/v1/")) {
     return responseFrom(json(503, errorBody(new StorageUnavailable({ cause: NO_DATABASE })), CORS))
   }
-  const running = Runtime.runPromiseExit(
-    withService(runtime, KeepAlive, (work) => execution.waitUntil(work)),
-    handler(incoming),
-    { signal: request.signal },
-  )
-  // If the client leaves, the handler is interrupted, and must be let run its finalizers.
-  execution.waitUntil(running)
+  const scoped = withService(runtime, KeepAlive, (work) => execution.waitUntil(work))
+  // If the client leaves, the handler is interrupted, and must be let run its finalizers. A score never waits, so it is spared both.
+  const watched = incoming.path !== "/v1/score"
+  const running = Runtime.runPromiseExit(scoped, handler(incoming), watched ? { signal: request.signal } : undefined)
+  if (watched) execution.waitUntil(running)
   const exit = await running
   return Exit.isSuccess(exit) ? responseFrom(exit.value) : new Response(null, { status: 499 })
 }

@@ -2,12 +2,15 @@ export const ID_PREFIX = { spend: "spd_", action: "ns_act_", budget: "ns_bgt_", 
 
 type Kind = keyof typeof ID_PREFIX
 
-const hex = (value: number, digits: number) => value.toString(16).padStart(digits, "0")
+const BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"))
+
+/** The low 16 bits, as four digits. */
+const hex = (value: number) => `${BYTES[(value >>> 8) & 255]}${BYTES[value & 255]}`
 
 /** Sorts before every id made at or after `atMs`, and after every earlier one. */
 export const firstIdAt = (kind: Kind, atMs: number): string => {
-  const time = hex(Math.max(0, atMs), 12)
-  return `${ID_PREFIX[kind]}${time.slice(0, 8)}-${time.slice(8)}`
+  const time = Math.max(0, atMs)
+  return `${ID_PREFIX[kind]}${hex(time / 2 ** 32)}${hex(time / 2 ** 16)}-${hex(time)}`
 }
 
 let sequence = 0
@@ -15,7 +18,7 @@ let sequence = 0
 /** A prefixed UUIDv7 of ledger time, so the primary key is also the time index. */
 export const newId = (kind: Kind, atMs: number): string => {
   sequence = (sequence + 1) % 2 ** 26
-  const order = `7${hex(sequence >> 14, 3)}-${hex(0x8000 | (sequence & 0x3fff), 4)}`
+  const order = `${hex(0x7000 | (sequence >> 14))}-${hex(0x8000 | (sequence & 0x3fff))}`
   // Joined, since a concatenation would keep every piece alive for as long as the id.
   return [firstIdAt(kind, atMs), order, crypto.randomUUID().slice(24)].join("-")
 }

@@ -1,9 +1,13 @@
+import { writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
-import { resolve } from "node:path"
+import { join, resolve } from "node:path"
+import { setFlagsFromString } from "node:v8"
+import * as Schema from "effect/Schema"
 import { parseScoreRequest } from "../../core/scoring/request.ts"
 import { scoreSpend } from "../../core/scoring/score.ts"
-import { simulate } from "../../hosts/memory/simulation/simulate.ts"
+import { ScenarioFile } from "../../hosts/memory/simulation/scenario-file.ts"
 import { largeScenario } from "../simulation/large-scenario.ts"
+import { launch, tempFolder } from "../support/hosts.ts"
 import { interleaved } from "./load.ts"
 import { atMost, within } from "./row.ts"
 
@@ -23,6 +27,8 @@ const microsecondsEach = (count, work) => () => {
 }
 
 export const scoring = async () => {
+  // Node 20 can crash when it deoptimises a function into which it has inlined a call to WebAssembly.
+  setFlagsFromString("--no-turbo-inline-js-wasm-calls")
   const cedar = createRequire(resolve("dist/bench/peers/package.json"))("@cedar-policy/cedar-wasm/nodejs")
   cedar.preparsePolicySet("rules", { staticPolicies: CEDAR_POLICY })
   const ours = (cents, merchant) => {
@@ -57,13 +63,15 @@ export const scoring = async () => {
 
 export const simulation = async () => {
   const seconds = async (scale) => {
+    const file = join(tempFolder(), "scenario.json")
+    writeFileSync(file, JSON.stringify(Schema.encodeSync(ScenarioFile)(largeScenario(scale))))
     const startMs = performance.now()
-    const { violation } = await simulate(largeScenario(scale))
-    if (violation) throw new Error(JSON.stringify(violation))
+    const { code, stderr } = await launch(["simulate", file]).exited
+    if (code !== 0) throw new Error(stderr)
     return (performance.now() - startMs) / 1000
   }
-  // The first run only warms up; the two that flank the long one are averaged.
-  const [, before, whole, after] = [await seconds(0.1), await seconds(0.1), await seconds(1), await seconds(0.1)]
+  // The two short runs that flank the long one are averaged.
+  const [before, whole, after] = [await seconds(0.1), await seconds(1), await seconds(0.1)]
   return [
     atMost(11, "`simulate`, 300,000 spends, against a tenth", [whole, (before + after) / 2], "s"),
     within(60, "The same run", whole, "s"),

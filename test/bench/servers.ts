@@ -14,6 +14,11 @@ const startBaseline = async (name, args, env) => {
 
 const rate = (target, connections) => async () => (await load(target, { connections, seconds: 2 })).perSecond
 
+/** Servers run for months, so each is measured once its code has been compiled. */
+const warmUp = async (targets, count) => {
+  for (const target of targets) await load(target, { connections: 16, count })
+}
+
 const BARE_WORKER = `export default { async fetch(request, env) {
   const { merchant } = await request.json()
   await env.DB.prepare("INSERT INTO quotas VALUES ('day', ?, 1, 0) ON CONFLICT DO UPDATE SET used = used + 1").bind(merchant).run()
@@ -35,6 +40,7 @@ export const worker = async (using) => {
   const bare = using(await startWorker({}, { ...options, wrapper: BARE_WORKER }))
   const scores = { message: request("POST", "/v1/score", { body: SPEND }), expected: '"verdict":"approve"' }
   const targets = [{ ...scores, url: ours.url }, await spendsOn(ours), { ...scores, url: bare.url }]
+  await warmUp(targets, 2500)
   const [score, spend, upsert] = await interleaved(
     5,
     targets.map((target) => rate(target, 16)),
@@ -59,6 +65,7 @@ export const worker = async (using) => {
 export const nodeSpends = async (using) => {
   const spends = await spendsOn(using(await startNode()))
   const { url } = using(await startBaseline("upsert", [join(tempFolder(), "bare.db")]))
+  await warmUp([spends, { ...spends, url }], 20_000)
   const rates = await interleaved(5, [rate(spends, 32), rate({ ...spends, url }, 32)])
   return [atLeast(0.8, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
 }
@@ -86,8 +93,12 @@ export const proxy = async (using) => {
     ({ url }) =>
     async () =>
       (await load({ ...target, url }, { connections: 1, count: 600 })).medianMs
+  await warmUp(
+    [ours, portkey].map(({ url }) => ({ ...target, url })),
+    5000,
+  )
   const [direct, gated, gateway] = await interleaved(5, [upstream, ours, portkey].map(latency))
-  if ((await ours.owner("GET", "/summary")).spends < 3500) throw new Error("the calls were not settled")
+  if ((await ours.owner("GET", "/summary")).spends < 8500) throw new Error("the calls were not settled")
   return [
     atMost(
       1,

@@ -41,7 +41,12 @@ export const launch = (args, env = {}, bin = BIN) => {
   const exited = once(child, "close").then(([code, signal]) => ({ code, signal, ...output }))
   const printed = (pattern) =>
     new Promise((found, failed) => {
-      const look = () => pattern.test(output.stdout) && found(pattern.exec(output.stdout))
+      const look = () => {
+        const match = pattern.exec(output.stdout)
+        if (match === null) return
+        child.stdout.off("data", look)
+        found(match)
+      }
       child.stdout.on("data", look)
       look()
       exited.then(() => failed(new Error(`exited before printing ${pattern}: ${output.stderr}`)))
