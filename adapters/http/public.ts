@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Encoding from "effect/Encoding"
 import * as Schema from "effect/Schema"
 import { authenticate } from "../../core/access/authenticate.ts"
 import { isoTime } from "../../core/ledger/time.ts"
@@ -10,20 +9,21 @@ import {
   refuseDevWallets,
   setAllowedWallets,
 } from "../../core/public/free-keys.ts"
-import { meterOf, type Quota, readQuota, type Visitor } from "../../core/public/meter.ts"
-import { meteredScore, type Unpaid } from "../../core/public/score.ts"
+import { meterOf, readQuota, type Visitor } from "../../core/public/meter.ts"
+import { meteredScore } from "../../core/public/score.ts"
 import { joinWaitlist, SignupBody } from "../../core/public/waitlist.ts"
 import { parseScoreRequest, ScoreBody } from "../../core/scoring/request.ts"
-import { requirementOf } from "../../core/x402/payment.ts"
-import { Deployment, type PaymentTerms } from "../../ports/deployment.ts"
+import { Deployment } from "../../ports/deployment.ts"
 import { InvalidInput } from "../../ports/model/errors.ts"
-import { isRecord, parser } from "../../ports/model/fields.ts"
+import { isRecord } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { parser } from "../../ports/model/parser.ts"
 import { Waitlist } from "../../ports/quotas.ts"
-import { errorBody, Maybe, Strings, Time } from "../wire/common.ts"
+import { Maybe, Strings, Time } from "../wire/common.ts"
 import type { Endpoint } from "../wire/endpoint.ts"
-import { presentCheck, presentQuota, presentShortQuota, QuotaReply, ScoreReply } from "../wire/score.ts"
+import { presentCheck, presentQuota, QuotaReply, ScoreReply } from "../wire/score.ts"
 import { type Incoming, json, parseJson, readJson, SMALL_BODY } from "./message.ts"
+import { base64Json, quotaHeaders, unpaidReply } from "./overage.ts"
 import { asInvalidJson, type Handled, presentedKey, type Route } from "./route.ts"
 
 /** A use of the public service, over REST or MCP. */
@@ -44,73 +44,6 @@ export const visitOf = (incoming: Incoming, fallbackSecret?: unknown): Visit => 
     bundleClient: incoming.header("x-tw-bundle-client"),
     payment: incoming.header("payment-signature") ?? incoming.header("x-payment"),
   }
-}
-
-const quotaHeaders = ({ limit, used, resetsAtMs }: Quota): Record<string, string> =>
-  limit === null
-    ? {}
-    : {
-        "X-SpendGate-Quota-Limit": String(limit),
-        "X-SpendGate-Quota-Remaining": String(Math.max(0, limit - used)),
-        "X-SpendGate-Quota-Reset": isoTime(resetsAtMs),
-      }
-
-const base64Json = (value: unknown) => Encoding.encodeBase64(JSON.stringify(value))
-
-export const PAID_RESOURCE = "One risk score for a spend, past the free daily allowance."
-
-export const proOffer = (origin: string) => `A Pro plan at $19 a month is proposed; its waitlist is at ${origin}/pro.`
-
-const unpaidReply = ({ refusal, quota }: Unpaid, terms: PaymentTerms, origin: string) => {
-  const headers = quotaHeaders(quota)
-  const waitlist = { waitlist_url: `${origin}/pro` }
-  if (refusal.kind === "replay") {
-    return json(
-      402,
-      errorBody({ code: "payment_replay", message: "This payment has been used for another request. Sign a new one." }),
-    )
-  }
-  if (refusal.kind === "unsettled") {
-    const message =
-      "It is not yet known whether the payment settled. Send this same payment again; do not sign another."
-    return json(502, errorBody({ code: "facilitator_error", message }), { ...headers, "Retry-After": "2" })
-  }
-  if (terms.payTo === null) {
-    const message = `Today's free scores are used up, and this deployment takes no payments. ${proOffer(origin)}`
-    return json(
-      402,
-      { ...errorBody({ code: "payment_not_configured", message }), quota: presentShortQuota(quota), ...waitlist },
-      headers,
-    )
-  }
-  const challenge = {
-    x402Version: 2,
-    error: refusal.problem ?? "Today's free scores are used up. Pay for this one with a PAYMENT-SIGNATURE header.",
-    resource: {
-      url: `${origin}/v1/score`,
-      description: PAID_RESOURCE,
-      mimeType: "application/json",
-      serviceName: "SpendGate",
-    },
-    accepts: [requirementOf(terms, terms.payTo)],
-    extensions: {},
-  }
-  const challenged = { ...headers, "PAYMENT-REQUIRED": base64Json(challenge) }
-  if (refusal.kind === "unverified") {
-    return json(
-      502,
-      errorBody({
-        code: "facilitator_error",
-        message: "The payment could not be verified, and was not taken. Try again.",
-      }),
-      challenged,
-    )
-  }
-  return json(
-    402,
-    { ...challenge, quota: presentShortQuota(quota), ...(refusal.kind === "missing" && waitlist) },
-    challenged,
-  )
 }
 
 export const answerScore = Effect.fnUntraced(function* (visit: Visit, body: unknown) {

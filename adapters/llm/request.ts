@@ -8,11 +8,11 @@ import {
   type JsonObject,
   nestsWithin,
   optional,
-  parser,
   required,
   Text,
   Whole,
 } from "../../ports/model/fields.ts"
+import { parser } from "../../ports/model/parser.ts"
 import type { Product } from "../../ports/prices.ts"
 import { parseJson } from "../http/message.ts"
 import { promptSize } from "./prompt-size.ts"

@@ -15,7 +15,8 @@ import {
   SMALL_BODY,
   tooLarge,
 } from "../http/message.ts"
-import { open, proOffer, visitOf } from "../http/public.ts"
+import { proOffer } from "../http/overage.ts"
+import { open, visitOf } from "../http/public.ts"
 import { callerOf, presentedKey, type Route, type Services } from "../http/route.ts"
 import { AnyObject, errorBody } from "../wire/common.ts"
 import { agentTools, Caller } from "./agent-tools.ts"

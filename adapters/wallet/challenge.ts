@@ -2,7 +2,8 @@ import { decodePaymentRequiredHeader, MAX_CONTROL_PLANE_RESPONSE_BYTES, readLimi
 import { EVM_NETWORK_CHAIN_ID_MAP } from "@x402/evm/v1"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { field, isRecord, type JsonObject, nestsWithin, pathText, problemsOf } from "../../ports/model/fields.ts"
+import { field, isRecord, type JsonObject, nestsWithin } from "../../ports/model/fields.ts"
+import { pathText, problemsOf } from "../../ports/model/parser.ts"
 import { type Asset, findAsset, LowerAddress, Network, type Terms } from "./assets.ts"
 import { PaymentDenied } from "./denial.ts"
 

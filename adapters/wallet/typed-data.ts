@@ -9,7 +9,8 @@ import {
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type Address, hashTypedData, isHex, maxUint256, type TypedDataDefinition } from "viem"
-import { field, isRecord, pathText, problemsOf } from "../../ports/model/fields.ts"
+import { field, isRecord } from "../../ports/model/fields.ts"
+import { pathText, problemsOf } from "../../ports/model/parser.ts"
 import { type Asset, findAsset, LowerAddress, type Terms } from "./assets.ts"
 import { notSignable } from "./denial.ts"
 

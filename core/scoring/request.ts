@@ -1,6 +1,7 @@
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { Decimal, field, isRecord, optional, type Parser, parser, required } from "../../ports/model/fields.ts"
+import { Decimal, field, isRecord, optional, required } from "../../ports/model/fields.ts"
+import { type Parser, parser } from "../../ports/model/parser.ts"
 import type { ScoreRequest, SpendDescription } from "../../ports/model/score.ts"
 import { CATEGORY_BANDS, slug } from "./v1.ts"
 import { MAX_ALLOWED_WALLETS } from "./wallet.ts"

@@ -2,11 +2,9 @@ import { writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { join, resolve } from "node:path"
 import { setFlagsFromString } from "node:v8"
-import * as Schema from "effect/Schema"
 import { parseScoreRequest } from "../../core/scoring/request.ts"
 import { scoreSpend } from "../../core/scoring/score.ts"
-import { ScenarioFile } from "../../hosts/memory/simulation/scenario-file.ts"
-import { largeScenario } from "../simulation/large-scenario.ts"
+import { largeDocument } from "../simulation/large-scenario.ts"
 import { launch, tempFolder } from "../support/hosts.ts"
 import { interleaved } from "./load.ts"
 import { atMost, within } from "./row.ts"
@@ -64,7 +62,7 @@ export const scoring = async () => {
 export const simulation = async () => {
   const seconds = async (scale) => {
     const file = join(tempFolder(), "scenario.json")
-    writeFileSync(file, JSON.stringify(Schema.encodeSync(ScenarioFile)(largeScenario(scale))))
+    writeFileSync(file, JSON.stringify(largeDocument(scale)))
     const startMs = performance.now()
     const { code, stderr } = await launch(["simulate", file]).exited
     if (code !== 0) throw new Error(stderr)

@@ -11,7 +11,7 @@ import { reportCosts } from "../../core/spends/report.ts"
 import { sweep } from "../../core/upkeep/sweep.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { Records } from "../../ports/records.ts"
-import { OWNER, openWorld, SQL_STORES, STORES } from "../support/stores.ts"
+import { costOf, OWNER, openWorld, SQL_STORES, STORES } from "../support/stores.ts"
 
 const HOUR = 3_600_000
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, index) => make(index)))
@@ -27,16 +27,6 @@ const codesOf = (attempts) =>
   ).then((codes) => codes.sort())
 const settled = (usd) => ({ status: "settled", amountMicros: usd * 1e6 })
 const RELEASED = { status: "released" }
-const cost = (usd, extra) => ({
-  amountMicros: usd * 1e6,
-  usage: { provider: "openai", model: "m" },
-  sessionId: null,
-  customer: null,
-  tags: {},
-  estimated: false,
-  idempotencyKey: null,
-  ...extra,
-})
 
 describe.each(STORES)("the ledger on $name", (store) => {
   const open = async (budget, options) => {
@@ -308,7 +298,7 @@ describe.each(STORES)("the ledger on $name", (store) => {
     it("are reported in batches, past any limit, each once", async () => {
       const { world, agent, figures } = await open({ entity_type: "merchant", entity_id: "openai.com", limit: 5 })
       const batch = Array.from({ length: 100 }, (_, index) =>
-        cost(1, { idempotencyKey: `c${index % 60}`, tags: { n: String(index % 60) } }),
+        costOf(1, { idempotencyKey: `c${index % 60}`, tags: { n: String(index % 60) } }),
       )
       const copies = await times(3, () => world.run(reportCosts(agent, batch)))
       expect(copies.flat().filter(({ duplicate }) => !duplicate)).toHaveLength(60)

@@ -5,7 +5,7 @@ import { approveAction } from "../../core/approvals/decide.ts"
 import { closeSpend, correctSpend } from "../../core/spends/close.ts"
 import { reportCosts } from "../../core/spends/report.ts"
 import { Records } from "../../ports/records.ts"
-import { OWNER, openWorld, STORES } from "../support/stores.ts"
+import { costOf, OWNER, openWorld, STORES } from "../support/stores.ts"
 
 const DAY = 86_400_000
 
@@ -78,15 +78,7 @@ describe.each(STORES)("records on $name", (store) => {
   it("page 1,000 costs that share a timestamp, each once", async () => {
     const world = await openWorld(store)
     const agent = await world.agent()
-    const cost = {
-      amountMicros: 1,
-      usage: { provider: "p", model: "m" },
-      sessionId: null,
-      customer: null,
-      tags: {},
-      estimated: false,
-      idempotencyKey: null,
-    }
+    const cost = costOf(1)
     const reported = []
     for (let batch = 0; batch < 10; batch++)
       reported.push(...(await world.run(reportCosts(agent, Array(100).fill(cost)))))

@@ -7,7 +7,7 @@ import { authorize } from "../../core/spends/authorize.ts"
 import { closeModelCall, closeSpend } from "../../core/spends/close.ts"
 import { reportCosts } from "../../core/spends/report.ts"
 import { bareSpend } from "../../core/spends/request.ts"
-import { MEMORY, OWNER, openWorld } from "../support/stores.ts"
+import { costOf, MEMORY, OWNER, openWorld } from "../support/stores.ts"
 
 const WALLET = `0x${"a".repeat(40)}`
 const allow = { name: "allow", effect: "approve" }
@@ -166,15 +166,7 @@ it("a key's own tags, user and wallets cannot be shed", async () => {
 it("refuses a write that would take a total past 2^53 − 1", async () => {
   const world = await openWorld(MEMORY)
   const agent = await world.agent()
-  const million = {
-    amountMicros: 1e12,
-    usage: { provider: "p", model: "m" },
-    sessionId: null,
-    customer: null,
-    tags: {},
-    estimated: false,
-    idempotencyKey: null,
-  }
+  const million = costOf(1e6)
   await world.run(reportCosts(agent, Array(9007).fill(million)))
   await expect(world.run(reportCosts(agent, [million]))).rejects.toMatchObject({ code: "limit_exceeded" })
 })

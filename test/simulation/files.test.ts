@@ -5,7 +5,7 @@ import * as JSONSchema from "effect/JSONSchema"
 import { expect, it } from "vitest"
 import { Scenario } from "../../hosts/memory/simulation/scenario.ts"
 import { ScenarioFile } from "../../hosts/memory/simulation/scenario-file.ts"
-import { parser } from "../../ports/model/fields.ts"
+import { parser } from "../../ports/model/parser.ts"
 import { BUSY } from "./support.ts"
 
 const SCHEMA = "docs/scenario.schema.json"

@@ -18,7 +18,7 @@ import { authorize } from "../../core/spends/authorize.ts"
 import { parseSpendRequest } from "../../core/spends/request.ts"
 import { DEFAULT_DEPLOYMENT, Deployment } from "../../ports/deployment.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
-import { parser } from "../../ports/model/fields.ts"
+import { parser } from "../../ports/model/parser.ts"
 import { Policy } from "../../ports/model/policy.ts"
 import { COMPATIBILITY, MINIFLARE, migrationStatements, tempFolder } from "./hosts.ts"
 
@@ -104,3 +104,15 @@ export const openWorld = async (
       run(authorize(key, requestOf({ amount, category: "api_call", merchant: "openai.com", ...extra }), options)),
   }
 }
+
+/** A reported cost, in dollars. */
+export const costOf = (usd, extra) => ({
+  amountMicros: usd * 1e6,
+  usage: { provider: "openai", model: "m" },
+  sessionId: null,
+  customer: null,
+  tags: {},
+  estimated: false,
+  idempotencyKey: null,
+  ...extra,
+})

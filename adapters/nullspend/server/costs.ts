@@ -5,19 +5,9 @@ import * as Schema from "effect/Schema"
 import { isoTime } from "../../../core/ledger/time.ts"
 import { type Recorded, reportCosts } from "../../../core/spends/report.ts"
 import { invalid } from "../../../ports/model/errors.ts"
-import {
-  field,
-  Keyword,
-  optional,
-  problemsOf,
-  required,
-  storable,
-  Tags,
-  Text,
-  Tokens,
-  Whole,
-} from "../../../ports/model/fields.ts"
+import { field, Keyword, optional, required, storable, Tags, Text, Tokens, Whole } from "../../../ports/model/fields.ts"
 import { MAX_AMOUNT_MICROS } from "../../../ports/model/money.ts"
+import { problemsOf } from "../../../ports/model/parser.ts"
 import { GATE_SOURCES, type ReportedCost } from "../../../ports/model/spend.ts"
 import { Maybe, Strings, Time } from "../../wire/common.ts"
 import { bareEntityId, isPrefixedUuid } from "../protocol.ts"

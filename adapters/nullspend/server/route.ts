@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { parser } from "../../../ports/model/fields.ts"
+import { parser } from "../../../ports/model/parser.ts"
 import { idempotencyKeyOf } from "../../http/gate.ts"
 import { type HttpFailure, type Incoming, json, LARGE_BODY, logOutage, readJson, STATUS } from "../../http/message.ts"
 import { type Call, callerOf, type Handled, queryParser, type Route } from "../../http/route.ts"

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs"
 import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
-import { pathText, problemsOf } from "../../../ports/model/fields.ts"
+import { pathText, problemsOf } from "../../../ports/model/parser.ts"
 import { SetupError } from "../../service/env.ts"
 import { printable } from "./printable.ts"
 

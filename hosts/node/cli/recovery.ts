@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
 import { presentKey } from "../../../adapters/wire/key.ts"
 import { NewKey, recoverOwnerKey } from "../../../core/access/keys.ts"
-import { parser } from "../../../ports/model/fields.ts"
+import { parser } from "../../../ports/model/parser.ts"
 import { CommandFailure, EXIT, mistyped } from "./failure.ts"
 import { usingService } from "./folder.ts"
 import { printable } from "./printable.ts"
