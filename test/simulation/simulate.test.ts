@@ -66,7 +66,8 @@ describe("agents", () => {
     const budgets = [{ entity_type: "org", limit: 40, policy: "soft_block" }]
     expect((await alone(caller, { budgets })).totals.spent_usd).toBe(40)
     const raised = await alone(caller, { budgets, human: { approval_rate: 1, delay_minutes: 0, sleeps: null } })
-    expect(raised.totals).toMatchObject({ spent_usd: 90, asked_human: 6 })
+    // Each raise is the $1 shortfall and a quarter of the limit, and costs the call that asked for it.
+    expect(raised.totals).toMatchObject({ spent_usd: 91, asked_human: 5 })
   })
 })
 
