@@ -58,8 +58,11 @@ const onOurServer = async () => {
 const onStandIn = async () => {
   const seen = new Map()
   const everyThird = ({ method, url }) => {
-    seen.set(method + url, (seen.get(method + url) ?? 0) + 1)
-    return seen.get(method + url) % 3 === 1 ? rateLimited("0") : undefined
+    const count = (seen.get(method + url) ?? 0) + 1
+    seen.set(method + url, count)
+    // A wait that ends on a refused poll is an error, and which poll comes last is a matter of timing.
+    const refused = url.startsWith("/api/actions/") ? count === 1 : count % 3 === 1
+    return refused ? rateLimited("0") : undefined
   }
   const nullspend = await startNullSpend(everyThird)
   return { ...nullspend, ...adapterOn(nullspend.url, NULLSPEND_KEY), otherKeyId: randomUUID(), pass: sleep }
