@@ -3,57 +3,8 @@ import { connect } from "node:net"
 import fc from "fast-check"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { HOSTS, OWNER_KEY } from "../support/hosts.ts"
+import { JUNK, TEXT_JUNK, withJunk } from "./junk.ts"
 import { LONG, queryOn, recount } from "./recount.ts"
-
-/** As JSON text, since some of it cannot be built as a value, or would not survive being written out. */
-const JUNK = [
-  "null",
-  "true",
-  "-1",
-  "-0",
-  "1e308",
-  "1e999",
-  "-1e-400",
-  '""',
-  '" "',
-  '"0x10"',
-  '"1e999999999"',
-  '"NaN"',
-  "[]",
-  "{}",
-  "[null]",
-  '[["a"]]',
-  '"\\u0000"',
-  '"a\\u0000b"',
-  '"\\ud800"',
-  '"x\\udc00\\ud800"',
-  '"\\u001b[2J\\r\\nSet-Cookie: a=b"',
-  '"__proto__"',
-  '"constructor"',
-  '"\'); DROP TABLE spends; --"',
-  '{"__proto__":{"amount":5,"frozen":true}}',
-  '{"constructor":{"prototype":1}}',
-  '{"toString":1,"valueOf":1}',
-  '{"length":1e9}',
-  `${"[".repeat(3000)}${"]".repeat(3000)}`,
-  `${'{"a":'.repeat(2000)}1${"}".repeat(2000)}`,
-  JSON.stringify("é".repeat(5000)),
-  JSON.stringify(`https://${"a.".repeat(1000)}com`),
-]
-
-const TEXT_JUNK = [
-  "%00",
-  "%ff%fe",
-  "%ED%A0%80",
-  "__proto__",
-  "..%2f..",
-  "1e308",
-  "-1",
-  "%7B%22id%22%3A%5B%5D%7D",
-  "%",
-  "a".repeat(150),
-  "a".repeat(3000),
-]
 
 /** Values that get a request past its other fields, so that the junk is what is judged. None of them moves money. */
 const SOUND = {
@@ -90,13 +41,15 @@ const bodiesFor = ({ properties = {}, required = [] }) => {
     ? ["model", "messages", "input", "max_tokens", "n", "stream", "tools", "method", "params", "id"]
     : Object.keys(properties)
   const sound = names.filter((name) => name in SOUND && (open || required.includes(name) || name === "timeoutSeconds"))
-  const withJunk = ([name, junk]) =>
-    `{${[...sound.filter((each) => each !== name).map((each) => `"${each}":${JSON.stringify(SOUND[each])}`), `"${name}":${junk}`].join()}}`
+  const values = Object.fromEntries(sound.map((name) => [name, SOUND[name]]))
   // Junk for a wait is left out where it could mean "use the default", which is a long wait and no fault.
   const fields = fc
     .tuple(fc.constantFrom(...names, "__proto__"), fc.constantFrom(...JUNK))
     .filter(([name, junk]) => name !== "timeoutSeconds" || junk !== "null")
-  return fc.oneof({ weight: 6, arbitrary: fields.map(withJunk) }, fc.constantFrom(...JUNK, "{", "\0", '{"amount":1'))
+  return fc.oneof(
+    { weight: 6, arbitrary: fields.map(([name, junk]) => withJunk(values, name, junk)) },
+    fc.constantFrom(...JUNK, "{", "\0", '{"amount":1'),
+  )
 }
 
 /** Who may use each route, written out apart from the declarations that enforce it. The first match counts. */
@@ -117,11 +70,16 @@ const WHO_MAY = [
   ],
 ]
 
+/** The proxy's upstream is a closed port, which is a 502. */
+const isNoFault = (path) => (status) =>
+  status < 500 || (status === 502 && /^\/v1\/(chat|responses|embeddings|messages|models)/.test(path))
+
+const FRESH = "fresh"
+
 describe.each(HOSTS)("on $name", ({ name: host, start }) => {
   let server
   let keys
   let operations
-  let ids
   let balances
   beforeAll(async () => {
     server = await start({
@@ -134,7 +92,6 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
     const agent = await server.agent({ limit: 100 })
     await agent.spend(2)
     await agent.post(`/v1/spends/${(await agent.spend(1)).spend_id}/settle`)
-    ids = [(await agent.spend(0)).spend_id, (await agent.spend(20)).action_id]
     keys = {
       nobody: undefined,
       stranger: `sg_live_${"0".repeat(64)}`,
@@ -164,6 +121,17 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
     expect(await balances()).toEqual([1, 2, 97])
     await recount(queryOn(server))
   }
+  let asked = 0
+  /** Something real for a route to act on, so that junk gets past the lookup. None of it is the watched money. */
+  const freshId = async (path) => {
+    const spend = async (amount) =>
+      (await server.call("POST", "/v1/spends", { key: keys.agent, body: { amount, merchant: "openai.com" } })).body
+    if (path.includes("/keys/")) return (await server.agent()).id
+    if (path.includes("/budgets/")) return (await server.agent({ limit: 1 })).budget.id
+    if (path.includes("/spends/")) return (await spend(0)).spend_id
+    // A key may have only 50 actions pending, so most of these are ones that were asked for before.
+    return (await spend(5 + (asked++ % 20) / 100)).action_id
+  }
   const sample = (arbitrary, short) => fc.sample(arbitrary, { seed: 8, numRuns: LONG ? short * 15 : short })
 
   it("every route admits exactly the roles in the table", async () => {
@@ -175,6 +143,7 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
         const body =
           method === "GET" ? undefined : path.match(/score|allowlist/) ? { amount: 0, allowed_wallets: [] } : "[]"
         const { status } = await server.call(method, path.replace("{id}", "none"), { key, body })
+        expect(status, route).toSatisfy(isNoFault(path))
         if (status !== 401 && status !== 403) admitted.push(role)
       }
       expect(admitted, route).toEqual(WHO_MAY.find(([pattern]) => pattern.test(route))?.[1])
@@ -187,18 +156,19 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
         fc.constantFrom("", "", ...parameters.filter((each) => each.in === "query").map((each) => each.name)),
         fc.constantFrom(...TEXT_JUNK),
       )
-      const requests = fc.tuple(bodiesFor(schema), fc.constantFrom(...ids, ...ids, ...ids, ...TEXT_JUNK), query)
+      const requests = fc.tuple(bodiesFor(schema), fc.oneof(fc.constant(FRESH), fc.constantFrom(...TEXT_JUNK)), query)
       for (const [body, id, [parameter, value]] of sample(requests, method === "GET" ? 5 : 14)) {
-        const target = path.replace("{id}", id) + (parameter && `?${parameter}=${value}`)
+        const realId = id === FRESH && path.includes("{id}") ? await freshId(path) : id
+        expect(realId, path).toBeTypeOf("string")
+        const target = path.replace("{id}", realId) + (parameter && `?${parameter}=${value}`)
         const reply = await server.call(method, target, {
           key: keys[access === "owner" ? "owner" : "agent"],
           body: method === "GET" ? undefined : body,
         })
-        // The proxy's upstream is a closed port, which is a 502.
         expect(
-          reply.status < 500 || reply.status === 502,
+          reply.status,
           `${reply.status} from ${method} ${target.slice(0, 200)} ${body.slice(0, 300)}\n${server.logs().slice(-600)}`,
-        ).toBe(true)
+        ).toSatisfy(isNoFault(path))
       }
     }
     await expectUntouched()
@@ -213,6 +183,7 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
         const body = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"${name}","arguments":${args}}}`
         const reply = await server.call("POST", "/mcp", { key: keys.agent, body })
         expect(reply.body.result !== undefined || reply.body.error.code === -32700, body.slice(0, 400)).toBe(true)
+        expect(JSON.stringify(reply.body), body.slice(0, 400)).not.toMatch(/database_unavailable|internal_error/)
       }
     }
     await expectUntouched()

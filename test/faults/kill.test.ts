@@ -83,11 +83,18 @@ it(`loses, doubles and overspends nothing through ${KILLS} kills under load`, as
   expect(new Map(spends.map(({ tags, id, status, heldMicros }) => [tags.id, { id, status, heldMicros }]))).toEqual(
     seen.holds,
   )
-  expect(
-    await query(
-      `SELECT label FROM counters WHERE label LIKE 'session:%' AND spent_micros + held_micros > ${SESSION_LIMIT * 1e6}`,
-    ),
-  ).toEqual([])
+  // A release could hide an overshoot from the final counters, so each session's total is followed through the journal.
+  const sessions = new Map(spends.map(({ id, sessionId }) => [id, sessionId]))
+  const totals = new Map()
+  let peakMicros = 0
+  for (const { doc } of await query("SELECT doc FROM journal ORDER BY sequence")) {
+    const { spendId, request, amountMicros, previousMicros } = JSON.parse(doc).event
+    if (!spendId) continue
+    const session = sessions.get(spendId)
+    totals.set(session, (totals.get(session) ?? 0) + (request?.amountMicros ?? amountMicros - previousMicros))
+    peakMicros = Math.max(peakMicros, totals.get(session))
+  }
+  expect(peakMicros).toBe(SESSION_LIMIT * 1e6)
   expect(
     (await query("SELECT id FROM actions WHERE status IN ('approved', 'executed')")).map(({ id }) => id).sort(),
   ).toEqual(seen.decisions.sort())

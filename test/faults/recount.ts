@@ -25,6 +25,10 @@ const ENTITIES = {
   session: ({ sessionId }) => [sessionId ?? ""],
 }
 
+const SHORT_PERIODS_MS = { minutely: 60_000, hourly: 3_600_000 }
+
+const covers = (counter, { createdAtMs }) => createdAtMs >= counter.start_ms && createdAtMs < counter.end_ms
+
 /** Works out every counter and total again from the spends alone, and compares. Gives the spends. */
 export const recount = async (query) => {
   const docs = async (table) => (await query(`SELECT doc FROM ${table}`)).map(({ doc }) => JSON.parse(doc))
@@ -36,25 +40,33 @@ export const recount = async (query) => {
   const [{ clock_ms, total_micros }] = await query(
     "SELECT clock_ms, total_micros FROM journal ORDER BY sequence DESC LIMIT 1",
   )
-  const within = (counter) =>
-    spends.filter(({ createdAtMs }) => createdAtMs >= counter.start_ms && createdAtMs < counter.end_ms)
 
   for (const counter of counters) {
     const [type, id] = counter.label.split(/:(.*)/s)
-    const counted = within(counter).filter((spend) => ENTITIES[type](spend).includes(id))
+    const counted = spends.filter((spend) => covers(counter, spend) && ENTITIES[type](spend).includes(id))
     const expected =
       counter.budget_id === "allowance"
         ? [counted.reduce((total, { allowanceMicros }) => total + (allowanceMicros ?? 0), 0), 0]
         : [sum(counted, "settled"), sum(counted, "held")]
     expect([counter.spent_micros, counter.held_micros], `${counter.budget_id} ${counter.label}`).toEqual(expected)
   }
-  // A counter that is missing altogether would pass the loop above.
-  for (const budget of budgets.filter(({ resetInterval, entityId }) => resetInterval === null && entityId === "*")) {
-    const counted = spends.filter(({ createdAtMs }) => createdAtMs >= budget.createdAtMs)
-    const stored = counters
-      .filter(({ budget_id }) => budget_id === budget.id)
-      .reduce((total, each) => total + each.spent_micros + each.held_micros, 0)
-    expect(stored, budget.id).toBe(sum(counted, "settled") + sum(counted, "held"))
+  // A counter that is missing altogether would pass the loop above. Those of ended periods may have been dropped.
+  const expectCounted = (spend, budgetId, label) =>
+    expect(
+      counters.some((each) => each.budget_id === budgetId && each.label === label && covers(each, spend)),
+      `${spend.id} in ${budgetId} ${label}`,
+    ).toBe(true)
+  const startOf = (interval) => clock_ms - (clock_ms % (SHORT_PERIODS_MS[interval] ?? 86_400_000))
+  for (const spend of spends.filter(({ amountMicros }) => amountMicros > 0)) {
+    for (const { id, entityType, entityId, resetInterval, createdAtMs } of budgets) {
+      if (spend.createdAtMs < (resetInterval === null ? createdAtMs : startOf(resetInterval))) continue
+      for (const entity of ENTITIES[entityType](spend)) {
+        if (entityType === "org" || entityId === "*" || entityId === entity)
+          expectCounted(spend, id, `${entityType}:${entity}`)
+      }
+    }
+    if (spend.allowanceMicros > 0 && spend.createdAtMs >= startOf("daily"))
+      expectCounted(spend, "allowance", `api_key:${spend.keyId}`)
   }
   expect(await query("SELECT total(spent_micros) AS spent FROM daily_totals")).toEqual([
     { spent: sum(spends, "settled") },

@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process"
+import { statSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
@@ -101,6 +103,32 @@ it("a full disk gives 503 and no approval, and spending resumes when there is ro
   expect((await recount(query)).map(({ id }) => id).sort()).toEqual(
     replies.flatMap(({ spend_id }) => spend_id ?? []).sort(),
   )
+})
+
+// A real disk fills at the commit, when the log is written, and not in the middle of a statement.
+it.runIf(process.platform === "linux")("a log that cannot grow gives 503 and no approval, until it can", async () => {
+  const server = await startNode()
+  onTestFinished(() => server.stop())
+  const agent = await server.agent({ limit: 100 })
+  const capAt = (bytes) => execFileSync("prlimit", [`--pid=${server.child.pid}`, `--fsize=${bytes}:`])
+  capAt(statSync(join(server.folder, "spendgate.db-wal")).size + 150_000)
+  const replies = []
+  for (let turn = 0; turn < 15; turn++) replies.push(await agent.post("/v1/spends", SPEND))
+  expect(new Set(replies.map(({ status, body }) => `${status} ${body.verdict}`))).toEqual(
+    new Set(["200 approve", "503 undefined"]),
+  )
+  capAt("unlimited")
+  replies.push(await agent.post("/v1/spends", SPEND))
+  expect(replies.at(-1).body.verdict).toBe("approve")
+  expect((await recount(queryOn(server))).map(({ id }) => id).sort()).toEqual(
+    replies.flatMap(({ body }) => body.spend_id ?? []).sort(),
+  )
+})
+
+// Killing a process cannot show this: only a power cut loses what was written but not synced.
+it("SQLite syncs each commit to disk", async () => {
+  const { query } = await serveOn(SQL_STORES[0])
+  expect(await query("PRAGMA synchronous")).toEqual([{ synchronous: 2 }])
 })
 
 it("a locked file gives 503 and no approval, leaves reads working, and is recovered from unaided", async () => {
