@@ -1,61 +1,40 @@
 import { readFileSync } from "node:fs"
-import { setTimeout as sleep } from "node:timers/promises"
 import { gzipSync } from "node:zlib"
-import { BIN, startNode, startWorker, tempFolder } from "../support/hosts.ts"
-import { load, median, SPEND, spendsOn } from "./load.ts"
+import { BIN, startNode, startWorker } from "../support/hosts.ts"
+import { load, SPEND, spendsOn } from "./load.ts"
 import { figure, within } from "./row.ts"
-import { listTools } from "./servers.ts"
+import { approved, listTools } from "./stdio.ts"
 import { slowdownFromWaiters } from "./waiters.ts"
-
-/** From sending the owner's approval to the waiting agent having its hold. */
-const resumeMs = async (agentSide, ownerSide) => {
-  const agent = await agentSide.agent()
-  const samples = []
-  for (let turn = 0; turn < 15; turn++) {
-    const { action_id } = await agent.spend(20 + turn)
-    const waiting = agent.spend(20 + turn, { wait_seconds: 30 })
-    await sleep(100 + turn * 13)
-    const startMs = performance.now()
-    await ownerSide.owner("POST", `/actions/${action_id}/approve`)
-    if ((await waiting).verdict !== "approve") throw new Error("the agent did not resume")
-    samples.push(performance.now() - startMs)
-  }
-  return `${figure(median(samples), "ms")} (at most ${figure(Math.max(...samples), "ms")})`
-}
-
-export const resume = async (using) => {
-  const node = using(await startNode())
-  const [other, worker] = [using(await startNode({}, { folder: node.folder })), using(await startWorker())]
-  return [
-    { work: "Approval to resume: Node, same process", ours: await resumeMs(node, node) },
-    { work: "Approval to resume: Node, another process", ours: await resumeMs(node, other) },
-    { work: "Approval to resume: Worker, same isolate", ours: await resumeMs(worker, worker) },
-  ]
-}
 
 const residentMb = ({ child }) =>
   (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) * 1024) / 1e6
 
-export const memory = async (using) => {
-  const stdio = using(await listTools(BIN, ["mcp", "--data", tempFolder()]))
-  for (let id = 10; id < 110; id++) {
-    stdio.send({ id, method: "tools/call", params: { name: "authorize_spend", arguments: SPEND } })
-    await stdio.printed(new RegExp(`"id":${id}\\b`))
+/** Resident memory after each quarter of some work. It must stay within the limit, and grow by no more than a twentieth. */
+const memoryRow = async (limitMb, work, process, quarter) => {
+  const sizes = []
+  while (sizes.length < 4) {
+    await quarter()
+    sizes.push(residentMb(process))
   }
-  const afterCalls = residentMb(stdio)
+  return {
+    work,
+    ours: `${sizes.map(Math.round).join(", ")} MB`,
+    target: `≤ ${limitMb} MB, flat`,
+    met: Math.max(...sizes) <= limitMb && sizes[3] <= sizes[0] * 1.05,
+  }
+}
+
+export const memory = async (using) => {
   const server = using(await startNode())
   const spends = await spendsOn(server)
-  const sizes = []
-  for (let quarter = 0; quarter < 4; quarter++) {
-    await load(spends, { connections: 32, count: 50_000 })
-    sizes.push(residentMb(server))
-  }
+  const stdio = using(await listTools(BIN, ["mcp", "--data", server.folder]))
   return [
-    within(100, "Resident memory: stdio, after 100 spends", afterCalls, "MB"),
-    {
-      ...within(200, "Resident memory: the server, after each 50,000 of 200,000 spends", Math.max(...sizes), "MB"),
-      ours: `${sizes.map(Math.round).join(", ")} MB`,
-    },
+    await memoryRow(100, "Resident memory: stdio, after each 2,000 of 8,000 spends", stdio, async () => {
+      for (let turn = 0; turn < 2000; turn++) approved(await stdio.call("authorize_spend", SPEND))
+    }),
+    await memoryRow(200, "Resident memory: the server, after each 50,000 of 200,000 spends", server, () =>
+      load(spends, { connections: 32, count: 50_000 }),
+    ),
   ]
 }
 
@@ -69,7 +48,7 @@ export default { fetch(request, env, context) {
 } }`
 
 export const workerFootprint = async (using) => {
-  const server = using(await startWorker({}, { wrapper: COUNTING_ROWS }))
+  const server = using(await startWorker({ ANON_DAILY_LIMIT: "1000" }, { wrapper: COUNTING_ROWS }))
   const { key } = await spendsOn(server)
   const post = async (path, body) => (await server.call("POST", path, { key, body })).body
   const each = async (work) => {
@@ -82,12 +61,14 @@ export const workerFootprint = async (using) => {
     ids.push((await post("/v1/spends", { ...SPEND, idempotency_key: `key-${turn}` })).spend_id),
   )
   const [settleRows, settleBytes] = await each((turn) => post(`/v1/spends/${ids[turn]}/settle`))
+  const [scoreRows] = await each(() => server.call("POST", "/v1/score", { body: SPEND }))
+  const [blockRows] = await each(() => post("/v1/spends", { ...SPEND, amount: 5000, merchant: "unknown.example" }))
   const [rows, bytes] = [holdRows + settleRows, holdBytes + settleBytes]
   return [
     within(600, "Worker bundle, gzipped", gzipSync(readFileSync("dist/worker/index.js")).length / 1000, "kB"),
     {
-      work: "D1 rows written for a hold on three budgets; for its settle",
-      ours: `${Math.round(holdRows)}; ${Math.round(settleRows)}`,
+      work: "D1 rows written for a hold on three budgets; its settle; a block; a free score",
+      ours: [holdRows, settleRows, blockRows, scoreRows].map(Math.round).join("; "),
     },
     { work: "Settled spends in the free plan's 100,000 rows a day", ours: figure(100_000 / rows, "") },
     {

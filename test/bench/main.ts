@@ -1,8 +1,9 @@
 import { cpus } from "node:os"
 import build from "../support/build.ts"
-import { memory, resume, waiters, workerFootprint } from "./footprint.ts"
+import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
+import { resume } from "./resume.ts"
 import { nodeSpends, proxy, startUp, worker } from "./servers.ts"
 
 const BENCHMARKS = {
