@@ -33,7 +33,6 @@ describe.each(HOSTS)("on $name", ({ start }) => {
       PATH: process.env.PATH,
       OWNER_KEY,
       AGENT_KEY: agent.key,
-      SPENDGATE_OWNER_KEY: OWNER_KEY,
       SPENDGATE_API_KEY: agent.key,
       SPEND_ID: (await agent.spend(1)).spend_id,
       ACTION_ID: (await agent.spend(7)).action_id,
