@@ -170,6 +170,8 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
           `${reply.status} from ${method} ${target.slice(0, 200)} ${body.slice(0, 300)}\n${server.logs().slice(-600)}`,
         ).toSatisfy(isNoFault(path))
       }
+      // `true` is no junk to this route, and would have every later spend blocked before it is looked at.
+      if (path === "/v1/admin/freeze" && method !== "GET") await server.owner(method, "/freeze", { frozen: false })
     }
     await expectUntouched()
   }, 900_000)
