@@ -73,15 +73,16 @@ export const history = async (using) => {
   const read = (path, expected) =>
     servers.map(({ url }) => ({ url, message: request("GET", `/v1/admin${path}`, { key: OWNER_KEY }), expected }))
   const compare = async (work, targets, count) => {
+    // Many short rounds, so that a slow second of the machine's falls on both sides.
     const latencies = await interleaved(
-      5,
+      25,
       targets.map((target) => async () => (await load(target, { connections: 1, count })).medianMs),
     )
     return atMost(1.3, `${work} at 1,000,000 spends, against 100,000`, latencies, "ms")
   }
   return [
-    await compare("First ledger page", read("/spends", '"settled"'), 200),
-    await compare("90-day summary", read("/summary?days=90", '"by_model"'), 20),
-    await compare("`/v1/spends`", [await spendsOn(servers[0]), await spendsOn(servers[1])], 500),
+    await compare("First ledger page", read("/spends", '"settled"'), 40),
+    await compare("90-day summary", read("/summary?days=90", '"by_model"'), 5),
+    await compare("`/v1/spends`", [await spendsOn(servers[0]), await spendsOn(servers[1])], 100),
   ]
 }

@@ -29,6 +29,6 @@ export const slowdownFromWaiters = async (server) => {
     await sleep(300)
     return perSecond
   }
-  const [alone, crowded] = await interleaved(3, [rate, whileWaiting])
+  const [alone, crowded] = await interleaved(5, [rate, whileWaiting])
   return alone / crowded
 }
