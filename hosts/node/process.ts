@@ -4,8 +4,11 @@ import { SetupError } from "../service/env.ts"
 /** On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not. */
 export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=40")
 
-/** Under load V8 grows its nursery to 32 MB, which pays off in a server, but not in one process for each agent. */
-export const keepNurserySmall = (): void => setFlagsFromString("--semi-space-growth-factor=1")
+/** Under load V8 also grows its nursery to 32 MB, which pays off in a server, but not in one process for each agent. */
+export const keepHeapSmallest = (): void => {
+  keepHeapSmall()
+  setFlagsFromString("--semi-space-growth-factor=1")
+}
 
 /** Resolves at the first SIGINT or SIGTERM. A second of the same kind ends the process at once. */
 export const signalled = (): Promise<void> =>

@@ -11,7 +11,7 @@ import { defaultAgentKey } from "../../core/access/keys.ts"
 import { observe } from "../../core/ledger/transact.ts"
 import { type Env, secretSetting, setting, urlSetting } from "../service/env.ts"
 import { dataFolder } from "./data-folder.ts"
-import { clientGone, keepHeapSmall, keepNurserySmall } from "./process.ts"
+import { clientGone, keepHeapSmallest } from "./process.ts"
 import { openService } from "./service.ts"
 
 const namedAgent = (secret: string) =>
@@ -44,8 +44,7 @@ const serveEmbedded = async (env: Env, folder: string, stopping: Promise<void>):
 
 /** `spendgate mcp`: on a NullSpend deployment, on a SpendGate server, or on the data folder. */
 export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<void> => {
-  keepHeapSmall()
-  keepNurserySmall()
+  keepHeapSmallest()
   const stopping = clientGone()
   if (setting(env, "NULLSPEND_URL") !== null)
     return (await import("./stdio-nullspend.ts")).serveOnNullSpend(env, stopping)
