@@ -1,20 +1,19 @@
 import { readFileSync } from "node:fs"
 import { gzipSync } from "node:zlib"
-import { BIN, startNode, startWorker } from "../support/hosts.ts"
-import { load, SPEND, spendsOn } from "./load.ts"
+import { startNode, startWorker } from "../support/hosts.ts"
+import { mcpOverStdio } from "../support/mcp.ts"
+import { approved, load, SPEND, spendsOn } from "./load.ts"
 import { figure, within } from "./row.ts"
-import { approved, listTools } from "./stdio.ts"
 import { slowdownFromWaiters } from "./waiters.ts"
 
-const residentMb = ({ child }) =>
-  (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) * 1024) / 1e6
+const residentMb = (pid) => (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) * 1024) / 1e6
 
 /** Resident memory after each quarter of some work. It must stay within the limit, and grow by no more than a twentieth. */
-const memoryRow = async (limitMb, work, process, quarter) => {
+const memoryRow = async (limitMb, work, pid, quarter) => {
   const sizes = []
   while (sizes.length < 4) {
     await quarter()
-    sizes.push(residentMb(process))
+    sizes.push(residentMb(pid))
   }
   return {
     work,
@@ -27,12 +26,17 @@ const memoryRow = async (limitMb, work, process, quarter) => {
 export const memory = async (using) => {
   const server = using(await startNode())
   const spends = await spendsOn(server)
-  const stdio = using(await listTools(BIN, ["mcp", "--data", server.folder]))
+  const stdio = using(await mcpOverStdio({ SPENDGATE_DATA: server.folder }))
   return [
-    await memoryRow(100, "Resident memory: stdio, after each 2,000 of 8,000 spends", stdio, async () => {
-      for (let turn = 0; turn < 2000; turn++) approved(await stdio.call("authorize_spend", SPEND))
-    }),
-    await memoryRow(200, "Resident memory: the server, after each 50,000 of 200,000 spends", server, () =>
+    await memoryRow(
+      100,
+      "Resident memory: stdio, after each 2,000 of 8,000 spends",
+      stdio.client.transport.pid,
+      async () => {
+        for (let turn = 0; turn < 2000; turn++) approved(await stdio.use("authorize_spend", SPEND))
+      },
+    ),
+    await memoryRow(200, "Resident memory: the server, after each 50,000 of 200,000 spends", server.child.pid, () =>
       load(spends, { connections: 32, count: 50_000 }),
     ),
   ]

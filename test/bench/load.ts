@@ -84,6 +84,10 @@ export const SPEND = {
   agent_id: "bench",
 }
 
+export const approved = ({ verdict }) => {
+  if (verdict !== "approve") throw new Error(`expected an approval, not ${verdict}`)
+}
+
 /** Approved spends, each held against three budgets and the allowance. */
 export const spendsOn = async (server) => {
   await server.owner("PUT", "/policy", { unattended_daily_limit: 1e6 })

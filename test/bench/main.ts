@@ -38,7 +38,7 @@ for (const name of wanted) {
       )
     }
   } finally {
-    await Promise.all(started.map((server) => server.stop()))
+    await Promise.all(started.map((server) => (server.stop ?? server.close)()))
   }
 }
 console.log(`\nTook ${Math.round(process.uptime())} s.`)

@@ -1,9 +1,9 @@
 import { resolve } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
-import { BIN, COMPATIBILITY, OFFLINE, OWNER_KEY, startNode, startWorker } from "../support/hosts.ts"
-import { median, SPEND } from "./load.ts"
+import { COMPATIBILITY, OFFLINE, OWNER_KEY, startNode, startWorker } from "../support/hosts.ts"
+import { mcpOverStdio } from "../support/mcp.ts"
+import { approved, median, SPEND } from "./load.ts"
 import { figure } from "./row.ts"
-import { approved, listTools } from "./stdio.ts"
 
 /**
  * From sending the owner's approval to the waiting agent having its hold. The waits run side by side, each approved after
@@ -11,7 +11,7 @@ import { approved, listTools } from "./stdio.ts"
  */
 const resumeRow = async (where, spend, ownerSide, pausesMs) => {
   const sample = async (pauseMs, turn) => {
-    const amount = 20 + turn + pauseMs / 1e6
+    const amount = 20 + turn
     const { action_id } = await spend(amount, { wait_seconds: 0 })
     const waiting = spend(amount, { wait_seconds: 120 })
     await sleep(pauseMs)
@@ -57,9 +57,9 @@ const startTwoIsolates = () => {
 export const resume = async (using) => {
   const node = using(await startNode())
   const other = using(await startNode({}, { folder: node.folder }))
-  const stdio = using(await listTools(BIN, ["mcp", "--data", node.folder]))
+  const stdio = using(await mcpOverStdio({ SPENDGATE_DATA: node.folder }))
   const [worker, isolates] = [using(await startWorker()), using(await startTwoIsolates())]
-  const viaStdio = (amount, more) => stdio.call("authorize_spend", { ...SPEND, amount, ...more })
+  const viaStdio = (amount, more) => stdio.use("authorize_spend", { ...SPEND, amount, ...more })
   const on = async (server) => (await server.agent()).spend
   const soon = spread(1000, 113)
   return [

@@ -3,7 +3,6 @@ import { join, resolve } from "node:path"
 import { BIN, launch, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
 import { interleaved, load, request, SPEND, spendsOn } from "./load.ts"
 import { atLeast, atMost, figure } from "./row.ts"
-import { listTools } from "./stdio.ts"
 
 const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
 
@@ -108,6 +107,22 @@ export const proxy = async (using) => {
       "ms",
     ),
   ]
+}
+
+/** Starts an MCP server on stdio, and waits for its list of tools. The SDK's client would add its own parsing to the time. */
+const listTools = async (bin, args) => {
+  const server = launch(args, {}, bin)
+  const send = (message) => server.child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`)
+  send({
+    id: 1,
+    method: "initialize",
+    params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "bench", version: "1" } },
+  })
+  await server.printed(/serverInfo/)
+  send({ method: "notifications/initialized" })
+  send({ id: 2, method: "tools/list" })
+  await server.printed(/inputSchema/)
+  return { stop: () => server.child.kill() && server.exited }
 }
 
 export const startUp = async () => {

@@ -57,14 +57,14 @@ const onOurServer = async () => {
 
 const onStandIn = async () => {
   const seen = new Map()
-  const everyThird = ({ method, url }) => {
+  const nowAndThen = ({ method, url }) => {
     const count = (seen.get(method + url) ?? 0) + 1
     seen.set(method + url, count)
     // A wait that ends on a refused poll is an error, and which poll comes last is a matter of timing.
     const refused = url.startsWith("/api/actions/") ? count === 1 : count % 3 === 1
     return refused ? rateLimited("0") : undefined
   }
-  const nullspend = await startNullSpend(everyThird)
+  const nullspend = await startNullSpend(nowAndThen)
   return { ...nullspend, ...adapterOn(nullspend.url, NULLSPEND_KEY), otherKeyId: randomUUID(), pass: sleep }
 }
 

@@ -1,5 +1,5 @@
 import fc from "fast-check"
-import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
+import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { HOSTS } from "../support/hosts.ts"
 import { HELLO, startProxy } from "../support/llm.ts"
 import { JUNK, TEXT_JUNK, withJunk } from "./junk.ts"
@@ -62,15 +62,8 @@ describe.each(HOSTS)("on $name", ({ start }) => {
         cases([...Object.keys(body), "stream", ...more], JUNK),
       )
       expect(proxy.upstream.requests.length - before).toBe(served)
-      const query = queryOn(proxy.server)
-      await vi.waitFor(
-        async () =>
-          expect(
-            await query("SELECT id FROM spends WHERE doc ->> 'source' = 'llm' AND doc ->> 'status' = 'held'"),
-          ).toEqual([]),
-        25_000,
-      )
-      const spends = (await recount(query)).filter(({ keyId }) => keyId === agent.id)
+      await agent.closed(served)
+      const spends = (await recount(queryOn(proxy.server))).filter(({ keyId }) => keyId === agent.id)
       expect(spends).toHaveLength(served)
       for (const { heldMicros, amountMicros } of spends) {
         expect([heldMicros, amountMicros].every(Number.isSafeInteger) && heldMicros > 0 && amountMicros >= 0).toBe(true)

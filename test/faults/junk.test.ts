@@ -78,6 +78,7 @@ const FRESH = "fresh"
 
 describe.each(HOSTS)("on $name", ({ name: host, start }) => {
   let server
+  let agent
   let keys
   let operations
   let balances
@@ -89,7 +90,7 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
       SLACK_SIGNING_SECRET: "secret",
       SPENDGATE_MCP_WAIT_SECONDS: "0",
     })
-    const agent = await server.agent({ limit: 100 })
+    agent = await server.agent({ limit: 100 })
     await agent.spend(2)
     await agent.post(`/v1/spends/${(await agent.spend(1)).spend_id}/settle`)
     keys = {
@@ -124,13 +125,11 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
   let asked = 0
   /** Something real for a route to act on, so that junk gets past the lookup. None of it is the watched money. */
   const freshId = async (path) => {
-    const spend = async (amount) =>
-      (await server.call("POST", "/v1/spends", { key: keys.agent, body: { amount, merchant: "openai.com" } })).body
     if (path.includes("/keys/")) return (await server.agent()).id
     if (path.includes("/budgets/")) return (await server.agent({ limit: 1 })).budget.id
-    if (path.includes("/spends/")) return (await spend(0)).spend_id
+    if (path.includes("/spends/")) return (await agent.spend(0)).spend_id
     // A key may have only 50 actions pending, so most of these are ones that were asked for before.
-    return (await spend(5 + (asked++ % 20) / 100)).action_id
+    return (await agent.spend(5 + (asked++ % 20) / 100)).action_id
   }
   const sample = (arbitrary, short) => fc.sample(arbitrary, { seed: 8, numRuns: LONG ? short * 15 : short })
 
