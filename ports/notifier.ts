@@ -38,9 +38,11 @@ export class Notifier extends Context.Tag("spendgate/Notifier")<
   { readonly channels: ReadonlyArray<Channel> }
 >() {}
 
-/** Every notice up to entry `sequence` has been dealt with, and the first `sent` of the next entry that has any. */
+/** How far a channel has got through the journal's notices. */
 export interface OutboxPlace {
+  /** The notices of every entry up to this one have been dealt with. */
   readonly sequence: number
+  /** How many notices have been dealt with in the next entry that has notices. */
   readonly sent: number
   /** Failures in a row. */
   readonly failures: number
