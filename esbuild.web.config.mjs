@@ -2,7 +2,7 @@ import { copyFile, readFile, writeFile } from "node:fs/promises"
 import { parseArgs } from "node:util"
 import { build } from "esbuild"
 
-const SOURCE = "adapters/web"
+const SOURCE = "adapters/inbound/dashboard"
 
 const PAGES = {
   index: "SpendGate: the spend gate for AI agents",

@@ -33,7 +33,11 @@ it("core and ports import no package but effect", () => {
 
 // Biome's noImportCycles does the same for files.
 it("no folders import each other in a cycle", () => {
-  const folderOf = (path) => dirname(path).split("/").slice(0, 2).join("/")
+  const folderOf = (path) =>
+    dirname(path)
+      .split("/")
+      .slice(0, path.startsWith("adapters/") && !path.startsWith("adapters/wire") ? 3 : 2)
+      .join("/")
   let edges = imports
     .filter(({ local }) => local)
     .map(({ file, target }) => [folderOf(file), folderOf(target)])

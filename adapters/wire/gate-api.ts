@@ -1,4 +1,4 @@
-import { SettleBody, SpendBody } from "../../core/spends/request.ts"
+import { SettleBody, SpendBody } from "../../core/gate/request.ts"
 import { endpoint } from "./endpoint.ts"
 import { DecisionReply, SpendReply } from "./spend.ts"
 

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
+import type { Decision } from "../../core/gate/plan.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
-import type { Decision } from "../../core/spends/decide.ts"
 import { toUsd } from "../../ports/model/money.ts"
 import { GATE_SOURCES, REASON_CODES, SPEND_STATUSES, type Spend, type SpendRequest } from "../../ports/model/spend.ts"
 import { LineReply, presentLine } from "./budget.ts"

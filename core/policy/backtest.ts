@@ -11,10 +11,10 @@ import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
 import { approveAction, raise, rejectAction } from "../approvals/decide.ts"
 import { lineAt } from "../budgets/lines.ts"
 import { budgetOf, creationOf, type NewBudget } from "../budgets/manage.ts"
+import { judgeOnce } from "../gate/authorize.ts"
+import { closeModelCall, correctSpend, sweepSpends } from "../gate/close.ts"
+import { reportCosts } from "../gate/costs.ts"
 import { type Draft, SYSTEM, transact } from "../ledger/transact.ts"
-import { judgeOnce } from "../spends/authorize.ts"
-import { closeModelCall, correctSpend, sweepSpends } from "../spends/close.ts"
-import { reportCosts } from "../spends/report.ts"
 import { installPolicy } from "./edit.ts"
 
 export interface Alternative {

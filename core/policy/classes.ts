@@ -6,12 +6,12 @@ import type { Policy } from "../../ports/model/policy.ts"
 import type { MerchantVerdict } from "../../ports/model/score.ts"
 import type { GateSource } from "../../ports/model/spend.ts"
 import { allowanceBudget } from "../budgets/lines.ts"
+import { compilePolicy, covers, type Matcher, matcherOf, matchesTraits, type Traits } from "../gate/conditions.ts"
+import { bareSpend } from "../gate/request.ts"
+import { type Facts, factsOf } from "../gate/verdict.ts"
 import { oncePer } from "../ledger/memo.ts"
 import { classifyMerchant, KNOWN_SUFFIXES, type Merchant } from "../scoring/merchant.ts"
 import { CATEGORY_BANDS, WEIGHTS } from "../scoring/v1.ts"
-import { bareSpend } from "../spends/request.ts"
-import { compilePolicy, covers, type Matcher, matcherOf, matchesTraits, type Traits } from "../spends/rules.ts"
-import { type Facts, factsOf } from "../spends/ruling.ts"
 
 /** One spend that stands for all those which the policies under study cannot tell from it, whatever the amount. */
 export interface SpendClass {

@@ -6,10 +6,10 @@ import { Records } from "../../ports/records.ts"
 import { attribute, NO_ATTRIBUTION, typeOf } from "../budgets/labels.ts"
 import { allowanceLine, linesFor } from "../budgets/lines.ts"
 import { periodAt } from "../budgets/period.ts"
+import { compilePolicy } from "../gate/conditions.ts"
 import { DAY_MS, HOUR_MS, MINUTE_MS, utcDay } from "../ledger/time.ts"
 import { type Moment, observe } from "../ledger/transact.ts"
 import { sumBy } from "../reports/spending.ts"
-import { compilePolicy } from "../spends/rules.ts"
 
 export const EXPOSURE_ASSUMES = [
   "Agents settle what they paid, no more than they held, and release only what they did not pay.",

@@ -1,6 +1,6 @@
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import { VERDICTS, type Verdict } from "../../ports/model/score.ts"
-import type { Facts, rule } from "../spends/ruling.ts"
+import type { Facts, rule } from "../gate/verdict.ts"
 
 /** 0 for approve, 2 for block. */
 export const strictness = (verdict: Verdict): number => VERDICTS.indexOf(verdict)

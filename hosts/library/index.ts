@@ -1,20 +1,26 @@
-export { agentFor, authorizeSpend, type GatePorts, releaseSpend, settleSpend } from "../../adapters/embedded/agent.ts"
-export { embeddedGate } from "../../adapters/embedded/gate.ts"
-export { Owner } from "../../adapters/embedded/owner.ts"
+export {
+  agentFor,
+  authorizeSpend,
+  type GatePorts,
+  releaseSpend,
+  settleSpend,
+} from "../../adapters/inbound/embedded/agent.ts"
+export { embeddedGate } from "../../adapters/inbound/embedded/gate.ts"
+export { Owner } from "../../adapters/inbound/embedded/owner.ts"
 export {
   NothingPaid,
   SpendBlocked,
   SpendPending,
   SpendReplayed,
   withSpend,
-} from "../../adapters/embedded/with-spend.ts"
-export type { DecisionOutput, Gate, SettleInput, SpendInput, SpendOutput } from "../../adapters/wire/gate.ts"
+} from "../../adapters/inbound/embedded/with-spend.ts"
+export type { DecisionOutput, Gate, SettleInput, SpendInput, SpendOutput } from "../../adapters/sdk/client/gate.ts"
+export { sweepOldHolds } from "../../core/gate/close.ts"
 export { deliverNotices } from "../../core/notify/deliver.ts"
 export { diffPolicies, type PolicyChange } from "../../core/policy/diff.ts"
 export { type Verification, verifyPolicy } from "../../core/policy/verify.ts"
 export { parseScoreRequest } from "../../core/scoring/request.ts"
 export { type Score, scoreSpend } from "../../core/scoring/score.ts"
-export { sweepOldHolds } from "../../core/spends/close.ts"
 export { Deployment } from "../../ports/deployment.ts"
 export { type Change, Ledger, type Standing } from "../../ports/ledger.ts"
 export { MerchantCheck } from "../../ports/merchant-check.ts"

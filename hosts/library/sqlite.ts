@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { openSqlite } from "../../adapters/sql/sqlite.ts"
-import { makeSqlStorage } from "../../adapters/sql/storage.ts"
+import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { StorageUnavailable } from "../../ports/model/errors.ts"
 import { type GateOptions, gateDefaults } from "../memory/layer.ts"
 

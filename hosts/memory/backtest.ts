@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
-import { makeMemoryStorage } from "../../adapters/memory/storage.ts"
+import { makeMemoryStorage } from "../../adapters/outbound/storage/memory/storage.ts"
 import { type Alternative, makeReplayer, type Replayed } from "../../core/policy/backtest.ts"
 import type { StoredEntry } from "../../ports/model/journal.ts"
 import type { Micros } from "../../ports/model/money.ts"

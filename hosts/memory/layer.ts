@@ -1,6 +1,6 @@
 import * as Layer from "effect/Layer"
-import { memoryStorage } from "../../adapters/memory/storage.ts"
-import { noMerchantCheck } from "../../adapters/paycheck/paycheck.ts"
+import { noMerchantCheck } from "../../adapters/outbound/paycheck/paycheck.ts"
+import { memoryStorage } from "../../adapters/outbound/storage/memory/storage.ts"
 import { DEFAULT_DEPLOYMENT, Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 

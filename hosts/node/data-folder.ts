@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, mkdirSync, writeFileSync } from "nod
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import envPaths from "env-paths"
-import { openSqlite, type SqliteDriver } from "../../adapters/sql/sqlite.ts"
+import { openSqlite, type SqliteDriver } from "../../adapters/outbound/storage/sql/sqlite.ts"
 import { type Env, SetupError, setting } from "../service/env.ts"
 
 /** MCP clients pass arguments with no shell, so `~` arrives unexpanded. */

@@ -13,7 +13,7 @@ export const startSlackSocket = async (env: Env, runtime: ServiceRuntime): Promi
   const approvers = slackApproversFrom(env)
   if (approvers.size === 0)
     Runtime.runSync(runtime, Effect.logWarning("slack: nobody can decide from Slack until SLACK_APPROVERS is set"))
-  const { takeClicksBySocket } = await import("../../adapters/notify/slack-socket.ts")
+  const { takeClicksBySocket } = await import("../../adapters/inbound/slack/socket.ts")
   const taking = Runtime.runFork(runtime, takeClicksBySocket({ appToken, apiUrl, approvers }))
   return () => Effect.runPromise(Effect.asVoid(Fiber.interrupt(taking)))
 }

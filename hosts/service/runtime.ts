@@ -2,15 +2,15 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
-import { chainAt, noChain } from "../../adapters/chain/chain.ts"
-import { httpFacilitator } from "../../adapters/facilitator/facilitator.ts"
-import type { Services } from "../../adapters/http/route.ts"
+import type { Services } from "../../adapters/inbound/http/route.ts"
+import { chainAt, noChain } from "../../adapters/outbound/chain/chain.ts"
+import { httpFacilitator } from "../../adapters/outbound/facilitator/facilitator.ts"
 import {
   type Fetcher,
   noMerchantCheck,
   payCheckOverBinding,
   payCheckOverHttp,
-} from "../../adapters/paycheck/paycheck.ts"
+} from "../../adapters/outbound/paycheck/paycheck.ts"
 import { notifyingLedger } from "../../core/notify/deliver.ts"
 import { Chain } from "../../ports/chain.ts"
 import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"

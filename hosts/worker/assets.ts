@@ -1,6 +1,6 @@
-import type { Assets } from "../../adapters/http/router.ts"
-import type { Fetcher } from "../../adapters/paycheck/paycheck.ts"
-import { staticSite } from "../../adapters/web/static.ts"
+import { staticSite } from "../../adapters/inbound/dashboard/static.ts"
+import type { Assets } from "../../adapters/inbound/http/router.ts"
+import type { Fetcher } from "../../adapters/outbound/paycheck/paycheck.ts"
 
 export const workerAssets = (binding: Fetcher | undefined): Assets =>
   staticSite(async (address) => {

@@ -1,7 +1,7 @@
 import fc from "fast-check"
 import { expect, it } from "vitest"
+import { closeSpend } from "../../core/gate/close.ts"
 import { strictness } from "../../core/policy/laws.ts"
-import { closeSpend } from "../../core/spends/close.ts"
 import { budgetBody, dollars, hints, policyDocument, ruleWith, seeded, spendBody } from "../support/arbitraries.ts"
 import { MEMORY, openWorld } from "../support/stores.ts"
 

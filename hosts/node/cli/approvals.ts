@@ -1,4 +1,4 @@
-import type { ReplyOf } from "../../../adapters/wire/client.ts"
+import type { ReplyOf } from "../../../adapters/sdk/client/call.ts"
 import { ACTION_STATUSES } from "../../../ports/model/action.ts"
 import { toMicros, toUsd } from "../../../ports/model/money.ts"
 import { scopeOf } from "./budgets.ts"

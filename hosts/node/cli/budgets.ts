@@ -1,4 +1,4 @@
-import type { ReplyOf } from "../../../adapters/wire/client.ts"
+import type { ReplyOf } from "../../../adapters/sdk/client/call.ts"
 import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS } from "../../../ports/model/budget.ts"
 import type { Family } from "./command.ts"
 import { mistyped } from "./failure.ts"

@@ -1,4 +1,4 @@
-import type { Call } from "../../../adapters/wire/client.ts"
+import type { Call } from "../../../adapters/sdk/client/call.ts"
 import type { Page } from "../../../ports/model/page.ts"
 import { CommandFailure, EXIT, quoted } from "./failure.ts"
 import { optional, text, whole } from "./options.ts"

@@ -1,4 +1,4 @@
-import { SpendGateError } from "../../../adapters/wire/client.ts"
+import { SpendGateError } from "../../../adapters/sdk/client/call.ts"
 import { VERSION } from "../../../adapters/wire/common.ts"
 import { type Family, type Runnable, runnable } from "./command.ts"
 import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"

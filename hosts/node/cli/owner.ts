@@ -1,5 +1,5 @@
 import type * as Command from "@effect/cli/Command"
-import { type Call, makeCall, SpendGateError } from "../../../adapters/wire/client.ts"
+import { type Call, makeCall, SpendGateError } from "../../../adapters/sdk/client/call.ts"
 import { setting, urlSetting } from "../../service/env.ts"
 import { dataFolder } from "../data-folder.ts"
 import { command, type Given, type Runnable } from "./command.ts"

@@ -1,7 +1,7 @@
 import * as Args from "@effect/cli/Args"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import type { Call } from "../../../adapters/wire/client.ts"
+import type { Call } from "../../../adapters/sdk/client/call.ts"
 import { presentRequest } from "../../../adapters/wire/spend.ts"
 import { NewBudget } from "../../../core/budgets/manage.ts"
 import { isoTime } from "../../../core/ledger/time.ts"

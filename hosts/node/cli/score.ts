@@ -1,6 +1,6 @@
-import { SpendGateError } from "../../../adapters/wire/client.ts"
+import { SpendGateError } from "../../../adapters/sdk/client/call.ts"
 import { presentCheck } from "../../../adapters/wire/score.ts"
-import { checkSpend } from "../../../core/public/score.ts"
+import { checkSpend } from "../../../core/scoring/public/score.ts"
 import { parseScoreRequest } from "../../../core/scoring/request.ts"
 import { command, type Family } from "./command.ts"
 import { EXIT } from "./failure.ts"

@@ -1,6 +1,6 @@
 import stringWidth from "string-width"
-import type { Results } from "../../memory/simulation/simulate.ts"
-import { faultsOf, humanOf, scopeOf, type Table, tablesOf, verdictOf } from "../../memory/simulation/summary.ts"
+import type { Results } from "../../simulation/simulate.ts"
+import { faultsOf, humanOf, scopeOf, type Table, tablesOf, verdictOf } from "../../simulation/summary.ts"
 import { printable } from "./printable.ts"
 
 const linesOf = ({ title, textColumns, head, rows, foot }: Table): ReadonlyArray<string> => {

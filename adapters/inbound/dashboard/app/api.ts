@@ -1,0 +1,81 @@
+import { makeCall, type ReplyOf } from "../../../sdk/client/call.ts"
+import type { Session } from "../routes.ts"
+
+export type Action = ReplyOf<"GET /v1/admin/actions">["data"][number]
+export type Line = Action["budgets"][number]
+export type Budget = ReplyOf<"GET /v1/admin/budgets/:id">
+export type Key = ReplyOf<"GET /v1/admin/keys">["data"][number]
+export type Spend = ReplyOf<"GET /v1/admin/spends">["data"][number]
+export type Entry = ReplyOf<"GET /v1/admin/audit">["data"][number]
+export type Decision = NonNullable<Entry["decision"]>
+export type ReasonCode = Decision["reason_codes"][number]
+export type Policy = ReplyOf<"GET /v1/admin/policy">
+export type Rule = Policy["rules"][number]
+export type Summary = ReplyOf<"GET /v1/admin/summary">
+
+export interface Page<A> {
+  readonly data: ReadonlyArray<A>
+  readonly cursor: string | null
+}
+
+/** "changed" after each write, so that whatever is on screen reloads; "signed-out" on a 401. */
+export const events = new EventTarget()
+
+const send = async (url: string, init: RequestInit) => {
+  const response = await fetch(url, init)
+  if (response.status === 401) events.dispatchEvent(new Event("signed-out"))
+  else if (init.method !== "GET") events.dispatchEvent(new Event("changed"))
+  return response
+}
+
+export const call = makeCall({ url: "", fetch: send })
+
+export const everyPage = async <A>(read: (query: { limit: number; cursor?: string }) => Promise<Page<A>>) => {
+  const items: Array<A> = []
+  let cursor: string | undefined
+  do {
+    const page = await read({ limit: 200, cursor })
+    items.push(...page.data)
+    cursor = page.cursor ?? undefined
+  } while (cursor !== undefined)
+  return items
+}
+
+export const allBudgets = () => everyPage((query) => call("GET /v1/admin/budgets", { query }))
+
+const failureOf = async (response: Response) => {
+  const reply = await response.json().catch(() => null)
+  return new Error(reply?.error?.message ?? `SpendGate answered HTTP ${response.status}.`)
+}
+
+const unreachable = (): never => {
+  throw new Error("SpendGate cannot be reached.")
+}
+
+const sessionCall = (method: string, body?: object) =>
+  fetch("/v1/admin/session", { method, body: body && JSON.stringify(body) }).catch(unreachable)
+
+const bodyOf = async (response: Response) => (response.ok ? response.json() : Promise.reject(await failureOf(response)))
+
+export const currentSession = (): Promise<Session | null> =>
+  sessionCall("GET").then((response) => (response.status === 401 ? null : bodyOf(response)))
+
+export const signIn = (proof: { key: string } | { token: string }): Promise<Session> =>
+  sessionCall("POST", proof).then(bodyOf)
+
+export const signOut = async () => {
+  await sessionCall("DELETE").then(bodyOf)
+  events.dispatchEvent(new Event("signed-out"))
+}
+
+/** Fetched rather than linked, so that a failure shows in the page and saves no file. */
+export const downloadSpends = async (filters: Readonly<Record<string, string>>) => {
+  const response = await send(`/v1/admin/spends.csv?${new URLSearchParams(filters)}`, { method: "GET" }).catch(
+    unreachable,
+  )
+  if (!response.ok) throw await failureOf(response)
+  // Excel reads a file as UTF-8 only if it starts with this mark.
+  const href = URL.createObjectURL(new Blob(["\uFEFF", await response.blob()], { type: "text/csv" }))
+  Object.assign(document.createElement("a"), { href, download: "spends.csv" }).click()
+  setTimeout(() => URL.revokeObjectURL(href), 60_000)
+}

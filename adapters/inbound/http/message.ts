@@ -1,0 +1,85 @@
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { Failure } from "../../../ports/model/errors.ts"
+import { InvalidInput } from "../../../ports/model/errors.ts"
+import { errorBody } from "../../wire/common.ts"
+
+export class BodyTooLarge extends Data.TaggedError("BodyTooLarge")<{ readonly message: string }> {
+  readonly code = "payload_too_large"
+}
+
+export const tooLarge = (limit: number) =>
+  new BodyTooLarge({ message: `The body is larger than this route's limit of ${limit} bytes.` })
+
+/** A request, as little of it as the routes need, so that neither host pays to build the other's kind. */
+export interface Incoming {
+  readonly method: string
+  readonly origin: string
+  readonly path: string
+  /** With its "?", or empty. */
+  readonly search: string
+  /** By lower-case name. */
+  readonly header: (name: string) => string | undefined
+  readonly headers: () => Iterable<readonly [name: string, value: string]>
+  /** The client's address, as far as the host can vouch for it. */
+  readonly address: string | null
+  /** Stops reading as soon as the body is known to pass `limit` bytes. Call it once. */
+  readonly bytes: (limit: number) => Effect.Effect<Uint8Array<ArrayBuffer>, BodyTooLarge | InvalidInput>
+}
+
+/** A handler is interrupted if the client leaves before the reply; a streamed body is cancelled if it leaves after. */
+export interface Reply {
+  readonly status: number
+  readonly headers: Readonly<Record<string, string>>
+  readonly body: string | Uint8Array<ArrayBuffer> | ReadableStream<Uint8Array> | null
+}
+
+export type HttpFailure = Failure | BodyTooLarge
+
+export const json = (
+  status: number,
+  value: unknown,
+  headers: Reply["headers"] = {},
+): Reply & { readonly body: string } => ({
+  status,
+  headers: { "Content-Type": "application/json", "Cache-Control": "no-store", ...headers },
+  body: JSON.stringify(value),
+})
+
+export const STATUS: Readonly<Record<HttpFailure["_tag"], number>> = {
+  InvalidInput: 400,
+  Unauthorized: 401,
+  Forbidden: 403,
+  NotFound: 404,
+  Conflict: 409,
+  BodyTooLarge: 413,
+  LimitReached: 429,
+  StorageUnavailable: 503,
+}
+
+/** The client is told only that storage failed. The operator is told why. */
+export const logOutage = (failure: { readonly _tag: string; readonly cause?: unknown }): Effect.Effect<void> =>
+  failure._tag === "StorageUnavailable" ? Effect.logError(`storage failed: ${String(failure.cause)}`) : Effect.void
+
+export const failureReply = (failure: HttpFailure) =>
+  Effect.as(logOutage(failure), json(STATUS[failure._tag], errorBody(failure)))
+
+export const SMALL_BODY = 16_384
+export const LARGE_BODY = 1_048_576
+
+const utf8 = new TextDecoder()
+
+/** JSON, whatever the Content-Type says. A blank body is `{}`. */
+export const parseJson = (bytes: Uint8Array): Either.Either<unknown, InvalidInput> => {
+  const text = utf8.decode(bytes)
+  return Either.try({
+    try: () => (text.trim() === "" ? {} : JSON.parse(text)),
+    catch: () => new InvalidInput({ code: "invalid_json", message: "The body is not valid JSON." }),
+  })
+}
+
+export const readJson = (incoming: Incoming, limit: number) => Effect.flatMap(incoming.bytes(limit), parseJson)
+
+export const bodyCutOff = () =>
+  new InvalidInput({ code: "invalid_json", message: "The body was cut off before its end." })

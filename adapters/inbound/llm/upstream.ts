@@ -1,0 +1,88 @@
+import * as Either from "effect/Either"
+import type { Answer, Transport } from "../../../ports/models.ts"
+import type { Provider } from "../../../ports/prices.ts"
+import type { Incoming } from "../http/message.ts"
+import { credentialsOf } from "./credentials.ts"
+import { MAX_RETRY_SECONDS } from "./denial.ts"
+import { maskError } from "./mask.ts"
+import { Refusal } from "./refusal.ts"
+
+export interface Upstream {
+  readonly provider: Provider
+  /** What `/v1/…` is added to. */
+  readonly url: string
+  readonly key: string | null
+  /** The setting that holds `key`, for messages. */
+  readonly keySetting: string
+  readonly transport: Transport
+}
+
+/** A request that is ready to go, but for its body. */
+export interface Outgoing {
+  readonly upstream: Upstream
+  readonly method: string
+  readonly url: string
+  readonly headers: Readonly<Record<string, string>>
+  /** The provider key that it carries. */
+  readonly key: string
+}
+
+/** Listed, not excluded, so that cookies and the credentials of a proxy in front of us stay here. */
+const FORWARDED =
+  /^(anthropic-|openai-|x-(stainless|claude-code|codex|openai)-)|^(accept|user-agent|traceparent|tracestate|idempotency-key|x-request-id|x-client-request-id|x-app|originator|(session|thread|conversation)[-_]id)$/
+
+const RETURNED =
+  /^(anthropic-|openai-|x-(ratelimit|codex|openai)-)|^(content-type|(x-)?request-id|x-should-retry|x-reasoning-included|x-models-etag)$/
+
+const badRequest = (code: string, message: string) =>
+  Either.left(new Refusal({ status: 400, code, message, retry: false }))
+
+export const outgoingFor = (incoming: Incoming, upstream: Upstream, path: string): Either.Either<Outgoing, Refusal> => {
+  const { secret = "", ownKey } = credentialsOf(incoming)
+  const wanted = incoming.header("x-nullspend-upstream")?.replace(/(\/v1)?\/?$/, "")
+  // Ignoring it would send a key meant for one provider to another.
+  if (wanted && wanted !== upstream.url)
+    return badRequest("invalid_upstream", "x-nullspend-upstream: only SpendGate's owner chooses the upstream.")
+  if (incoming.search.includes(secret))
+    return badRequest("invalid_query", "The query goes to the provider, so it must not contain the SpendGate key.")
+  if ((incoming.header("content-encoding") || "identity").toLowerCase() !== "identity")
+    return badRequest("bad_request", "Content-Encoding: SpendGate must read the body, so send it uncompressed.")
+  if (ownKey !== undefined && !/^[!-~]+$/.test(ownKey))
+    return badRequest("bad_request", "The provider key has a character that no key has.")
+  const key = ownKey ?? upstream.key
+  if (key === null) {
+    const message = `This SpendGate server has no ${upstream.keySetting}. Its owner can set one; or send your own provider key, with the SpendGate key in x-nullspend-key.`
+    return Either.left(new Refusal({ status: 503, code: "provider_not_configured", message, retry: false }))
+  }
+
+  // A compressed stream would arrive in bursts.
+  const headers: Record<string, string> = { "accept-encoding": "identity" }
+  for (const [name, value] of incoming.headers())
+    if (FORWARDED.test(name) && !value.includes(secret)) headers[name] = value
+  if (incoming.method === "POST") headers["content-type"] = "application/json"
+  if (upstream.provider === "anthropic") headers["anthropic-version"] ??= "2023-06-01"
+  // Anthropic takes an OAuth token only as a bearer.
+  if (upstream.provider === "openai" || key.startsWith("sk-ant-oat")) headers.authorization = `Bearer ${key}`
+  else headers["x-api-key"] = key
+  return Either.right({ upstream, method: incoming.method, url: upstream.url + path + incoming.search, headers, key })
+}
+
+export const returnedHeaders = ({ headers }: Answer, { key }: Outgoing): Record<string, string> => {
+  const returned: Record<string, string> = { "Cache-Control": "no-store" }
+  for (const [name, value] of Object.entries(headers)) {
+    if (RETURNED.test(name)) returned[name] = maskError(value, key)
+    else if (name === "retry-after" || name === "retry-after-ms") {
+      const most = name === "retry-after" ? MAX_RETRY_SECONDS : MAX_RETRY_SECONDS * 1000
+      const wait = Number.isNaN(Number(value)) ? Math.ceil((Date.parse(value) - Date.now()) / 1000) : Number(value)
+      if (wait >= 0) returned[name] = String(Math.min(wait, most))
+    }
+  }
+  return returned
+}
+
+/** It names the error's code and never its text, which may quote a header. */
+export const upstreamFailure = ({ upstream }: Outgoing, problem: string, error?: unknown): Refusal => {
+  const code = (error as { code?: unknown } | undefined)?.code
+  const message = `SpendGate's ${upstream.provider} upstream ${problem}${typeof code === "string" ? ` (${code})` : ""}.`
+  return new Refusal({ status: 502, code: "upstream_error", message, retry: true })
+}

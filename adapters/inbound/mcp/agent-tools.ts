@@ -1,0 +1,90 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { authorize } from "../../../core/gate/authorize.ts"
+import { closeSpend, settlementOf } from "../../../core/gate/close.ts"
+import { parseSpendRequest, SettleBody, SpendBody } from "../../../core/gate/request.ts"
+import { agentPorts } from "../../../core/reports/agent-ports.ts"
+import { errorCodeOf } from "../../../core/scoring/request.ts"
+import { required, Text } from "../../../ports/model/fields.ts"
+import type { ApiKey } from "../../../ports/model/key.ts"
+import type { Proposals } from "../../../ports/proposals.ts"
+import type { BudgetReport, CostReport } from "../../../ports/reports.ts"
+import { presentDecision, presentSpend } from "../../wire/spend.ts"
+import type { Handled, Services } from "../http/route.ts"
+import { approvalTools } from "./approval-tools.ts"
+import { reportTools } from "./report-tools.ts"
+import { failedWith, succeeded, type Tool, tool } from "./tool.ts"
+
+/** Finds the calling agent. `rechecked` is true where the use case reads the key again itself. */
+export class Caller extends Context.Tag("spendgate/mcp/Caller")<Caller, (rechecked: boolean) => Handled<ApiKey>>() {}
+
+const agent = Effect.flatMap(Caller, (find) => find(true))
+
+const spendId = required(Text(128), "The spend_id that authorize_spend returned.")
+
+const authorizeSpend: Tool<Services | Caller> = {
+  name: "authorize_spend",
+  title: "Authorize a spend",
+  description:
+    "Call this before every payment. On approve the amount is held against your budgets: pay, then call settle_spend, or release_spend if you did not pay. On ask_human do not pay: repeat the same call with wait_seconds 50 to wait for the person and use their approval. On block do not pay, and do not reword or split the spend; max_amount says what would pass.",
+  input: SpendBody,
+  run: ({ args, onWait }) =>
+    Effect.gen(function* () {
+      const key = yield* agent
+      const { request, waitSeconds = 0 } = yield* parseSpendRequest(args)
+      return succeeded(presentDecision(yield* authorize(key, request, { waitMs: waitSeconds * 1000, onWait })))
+    }).pipe(Effect.catchAll(failedWith)),
+}
+
+const settleSpend = tool(
+  {
+    name: "settle_spend",
+    title: "Settle a spend",
+    description:
+      "Call this after paying for an approved spend, with what it really cost, even if that is more than was held. A hold that is never settled counts as spent in full.",
+    input: Schema.Struct({ spend_id: spendId, ...SettleBody.fields }),
+    idempotent: true,
+    code: errorCodeOf,
+  },
+  Effect.fnUntraced(function* (args) {
+    return presentSpend(yield* closeSpend(yield* agent, args.spend_id, settlementOf(args)))
+  }),
+)
+
+const releaseSpend = tool(
+  {
+    name: "release_spend",
+    title: "Release a spend",
+    description:
+      "Call this when an approved spend was not paid and will not be, to give its hold back to the budgets. If you are unsure whether it was paid, do not release it.",
+    input: Schema.Struct({ spend_id: spendId }),
+    idempotent: true,
+  },
+  Effect.fnUntraced(function* (args) {
+    return presentSpend(yield* closeSpend(yield* agent, args.spend_id, { status: "released" }))
+  }),
+)
+
+/** The seven tools that NullSpend has too. They need only these three ports, so they run on either system. */
+export const nullspendTools: ReadonlyArray<Tool<Proposals | BudgetReport | CostReport>> = [
+  ...approvalTools,
+  ...reportTools,
+]
+
+const onOurLedger = (each: (typeof nullspendTools)[number]): Tool<Services | Caller> => ({
+  ...each,
+  run: (call) =>
+    Effect.flatMap(Caller, (find) => find(false)).pipe(
+      Effect.flatMap(agentPorts),
+      Effect.flatMap((ports) => Effect.provide(each.run(call), ports)),
+      Effect.catchAll(failedWith),
+    ),
+})
+
+export const agentTools: ReadonlyArray<Tool<Services | Caller>> = [
+  authorizeSpend,
+  settleSpend,
+  releaseSpend,
+  ...nullspendTools.map(onOurLedger),
+]

@@ -1,0 +1,92 @@
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import { actionIn } from "../../../core/approvals/action.ts"
+import { approveAction, rejectAction } from "../../../core/approvals/decide.ts"
+import { observe } from "../../../core/ledger/transact.ts"
+import { inBackground } from "../../../ports/background.ts"
+import { Deployment } from "../../../ports/deployment.ts"
+import { ID_PREFIX } from "../../../ports/model/id.ts"
+import { DeliveryFailed } from "../../../ports/notifier.ts"
+import { postToSlack } from "../../outbound/notify/slack-channel.ts"
+import { message, section } from "../../wire/slack/blocks.ts"
+import { APPROVE, closedRequest, REJECT } from "../../wire/slack/message.ts"
+import { logOutage } from "../http/message.ts"
+
+/** Slack shows an error unless a click is acknowledged in 3 s. */
+const ACKNOWLEDGE_WITHIN_MS = 1000
+
+const Short = Schema.String.pipe(Schema.maxLength(255))
+
+const Click = Schema.Struct({
+  type: Schema.Literal("block_actions"),
+  user: Schema.Struct({ id: Short, username: Schema.optional(Short), name: Schema.optional(Short) }),
+  actions: Schema.Tuple(Schema.Struct({ action_id: Schema.Literal(APPROVE, REJECT), value: Short })),
+  response_url: Schema.optional(Schema.String),
+})
+
+const clickIn = Schema.decodeUnknownOption(Click)
+
+/** Seen only by whoever clicked. The request keeps its buttons. */
+const aside = (text: string) => ({
+  ...message(text, [section([text])]),
+  response_type: "ephemeral",
+  replace_original: false,
+})
+
+const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { user, actions }: typeof Click.Type) {
+  if (!approvers.has(user.id)) {
+    yield* Effect.logWarning(`slack: ignored a click by ${JSON.stringify(user.id)}, who is not in SLACK_APPROVERS`)
+    return aside(`Nothing was decided: your member ID, ${user.id}, is not in SpendGate's SLACK_APPROVERS.`)
+  }
+  const { publicUrl } = yield* Deployment
+  const [{ action_id: choice, value }] = actions
+  const id = ID_PREFIX.action + value
+  const actor = { id: `slack:${user.id}`, label: `${user.username || user.name || user.id} (Slack)` }
+  const current = Effect.flatMap(observe({ actionId: id }), (moment) => actionIn(moment, id))
+  return yield* Effect.gen(function* () {
+    return yield* choice === APPROVE ? approveAction(actor, id) : rejectAction(actor, id)
+  }).pipe(
+    // Someone was faster, or time ran out: show what stands.
+    Effect.catchIf(
+      ({ code }) => code === "invalid_action_transition" || code === "action_expired",
+      () => current,
+    ),
+    Effect.tapError(logOutage),
+    Effect.match({
+      onSuccess: (action) => ({ ...closedRequest(action, publicUrl), replace_original: true }),
+      onFailure: (failure) =>
+        aside(
+          failure._tag === "StorageUnavailable"
+            ? "SpendGate's database is unavailable, so your decision may not have been recorded. Click again."
+            : `Nothing was decided. ${failure.message}`,
+        ),
+    }),
+  )
+})
+
+/** Three tries fit in the 30 s that a Worker may run after replying. If all fail, the decision's own notice still follows. */
+const respond = (url: string, reply: object) =>
+  postToSlack(url, reply).pipe(
+    Effect.timeoutFail({
+      duration: "6 seconds",
+      onTimeout: () => new DeliveryFailed({ message: "no answer in 6 s", permanent: false }),
+    }),
+    Effect.retry({ schedule: Schedule.exponential("500 millis"), times: 2, while: ({ permanent }) => !permanent }),
+    Effect.catchAll((failure) => Effect.logWarning(`slack: could not answer a click (${failure.message})`)),
+  )
+
+/**
+ * Acts on an interaction that is known to come from Slack, and ends when it is time to acknowledge it: once the decision
+ * is stored, or sooner if storage is slow. Anything but Approve or Reject, such as the dashboard link, is let pass.
+ */
+export const takeInteraction = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, payload: unknown) {
+  const click = Option.getOrNull(clickIn(payload))
+  if (click === null) return
+  const { response_url: url } = click
+  const deciding = yield* inBackground(decide(approvers, click))
+  if (url !== undefined) yield* inBackground(Effect.flatMap(Fiber.join(deciding), (reply) => respond(url, reply)))
+  yield* Effect.timeoutOption(Fiber.await(deciding), ACKNOWLEDGE_WITHIN_MS)
+})

@@ -1,0 +1,83 @@
+import {
+  type Client,
+  getAddress,
+  type Hex,
+  isAddressEqual,
+  pad,
+  parseAbi,
+  parseEventLogs,
+  toEventSelector,
+  toHex,
+} from "viem"
+import { getTransactionReceipt, readContract } from "viem/actions"
+import type { Authorization, Fate } from "../../../ports/chain.ts"
+import { type BlockTime, blockBefore, connect, type NodeAddress, readTips } from "./node.ts"
+
+const abi = parseAbi([
+  "function authorizationState(address authorizer, bytes32 nonce) view returns (bool)",
+  "event Transfer(address indexed from, address indexed to, uint256 value)",
+])
+
+const USED = toEventSelector("AuthorizationUsed(address,bytes32)")
+const CANCELED = toEventSelector("AuthorizationCanceled(address,bytes32)")
+
+/** Hosted nodes limit the range of a log query, and a Worker the number of its requests. */
+const PAGE_BLOCKS = 1000n
+const MAX_PAGES = 10n
+/** How far our clock may be ahead of the chain's. */
+const SKEW_SECONDS = 120
+
+/** The event that spent the nonce. */
+const findSpending = async (
+  client: Client,
+  head: BlockTime,
+  { asset, from, nonce, knownUnusedAtMs }: Authorization,
+) => {
+  const first = await blockBefore(client, head, BigInt(Math.floor(knownUnusedAtMs / 1000) - SKEW_SECONDS))
+  const topics = [[USED, CANCELED], pad(from.toLowerCase() as Hex), nonce as Hex]
+  const end = first.number + PAGE_BLOCKS * MAX_PAGES
+  for (let start = first.number; start <= head.number && start < end; start += PAGE_BLOCKS) {
+    const last = start + PAGE_BLOCKS <= head.number ? start + PAGE_BLOCKS - 1n : head.number
+    const logs = await client.request({
+      method: "eth_getLogs",
+      params: [{ address: getAddress(asset), topics, fromBlock: toHex(start), toBlock: toHex(last) }],
+    })
+    const log = logs.find(({ removed }) => !removed)
+    if (log?.transactionHash && log.blockNumber && log.logIndex) {
+      const canceled = log.topics[0] === CANCELED
+      return { canceled, hash: log.transactionHash, block: BigInt(log.blockNumber), index: Number(log.logIndex) }
+    }
+  }
+  return null
+}
+
+/** A spent nonce proves nothing by itself: its owner can cancel it, or sign another transfer under it. */
+export const fateOfAuthorization = async (node: NodeAddress, authorization: Authorization): Promise<Fate> => {
+  const [asset, from, to] = [
+    getAddress(authorization.asset),
+    getAddress(authorization.from),
+    getAddress(authorization.to),
+  ]
+  const client = await connect(node)
+  const { final, head } = await readTips(client)
+  const spent = await readContract(client, {
+    address: asset,
+    abi,
+    functionName: "authorizationState",
+    args: [from, authorization.nonce as Hex],
+    blockNumber: head.number,
+  })
+  if (!spent) return { is: final !== null && final.timestamp >= authorization.validBefore ? "void" : "unknown" }
+
+  const spending = await findSpending(client, head, authorization)
+  if (spending === null) return { is: "unknown" }
+  if (spending.canceled) return { is: final !== null && final.number >= spending.block ? "void" : "unknown" }
+
+  // One transaction may carry many authorizations. Each is followed by its own transfer.
+  const { logs } = await getTransactionReceipt(client, { hash: spending.hash })
+  const after = logs.filter(({ address, logIndex }) => isAddressEqual(address, asset) && logIndex > spending.index)
+  const matching = parseEventLogs({ abi, logs: after.slice(0, 1), args: { from, to } })
+  return matching[0]?.args.value === BigInt(authorization.value)
+    ? { is: "paid", transaction: spending.hash }
+    : { is: "unknown" }
+}

@@ -1,0 +1,21 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Hash from "effect/Hash"
+import type { Channel } from "../../../ports/notifier.ts"
+import { type MessageSettings, slackMessage } from "../../wire/slack/message.ts"
+import { postJson, type Refusal } from "./post.ts"
+
+/** Codes that blame the webhook, its channel or its workspace, whatever status they come with. */
+const ENDPOINT_FAULT = /token|service|team|channel|hooks|user_not_found|prohibited/
+
+const isFinal = ({ status, code }: Refusal) => (status === 400 || status === 413) && !ENDPOINT_FAULT.test(code ?? "")
+
+export const postToSlack = (url: string, message: object) => postJson(url, JSON.stringify(message), isFinal)
+
+export const slackChannel = (webhookUrl: string, settings: MessageSettings): Channel => ({
+  name: `slack:${Hash.string(webhookUrl) >>> 0}`,
+  send: (delivery) =>
+    Effect.flatMap(Clock.currentTimeMillis, (nowMs) =>
+      postToSlack(webhookUrl, slackMessage(delivery, settings, nowMs)),
+    ),
+})

@@ -1,0 +1,60 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Hash from "effect/Hash"
+import { isoTime } from "../../../core/ledger/time.ts"
+import type { Notice } from "../../../ports/model/journal.ts"
+import { type Channel, DeliveryFailed } from "../../../ports/notifier.ts"
+import { presentAction } from "../../wire/action.ts"
+import { presentLine } from "../../wire/budget.ts"
+import { dashboardLink } from "../../wire/link.ts"
+import { postJson, type Refusal } from "./post.ts"
+
+export interface WebhookSettings {
+  readonly url: string
+  readonly key: Uint8Array
+  readonly publicUrl: string | null
+}
+
+const presentNotice = (notice: Notice) => {
+  switch (notice.type) {
+    case "action.created":
+      return { action: presentAction(notice.action, notice.lines) }
+    case "action.decided":
+      return { action: presentAction(notice.action) }
+    case "budget.threshold":
+      return { percent: notice.percent, budget: presentLine(notice.line) }
+    case "budget.overrun":
+      return { budget: presentLine(notice.line) }
+    case "freeze.set":
+      return { frozen: notice.frozen, key: notice.key }
+    case "owner_key.recovered":
+      return { key: notice.key }
+    case "model.unpriced":
+      return { provider: notice.provider, model: notice.model }
+  }
+}
+
+/** These statuses are about the message. Any other, 401, 404 and 410 included, is about the endpoint, which can be mended. */
+const isFinal = ({ status }: Refusal) => [400, 409, 413, 422].includes(status)
+
+/** Loaded at the first event, since most processes never send one. */
+const library = Effect.tryPromise({
+  try: () => import("standardwebhooks"),
+  catch: () => new DeliveryFailed({ message: "the signing library did not load", permanent: false }),
+})
+
+export const webhookChannel = ({ url, key, publicUrl }: WebhookSettings): Channel => ({
+  name: `webhook:${Hash.string(url) >>> 0}`,
+  send: Effect.fnUntraced(function* ({ id, atMs, actor, notice }) {
+    const { Webhook } = yield* library
+    const data = { ...presentNotice(notice), actor, url: dashboardLink(publicUrl, notice.type) }
+    const body = JSON.stringify({ type: notice.type, timestamp: isoTime(atMs), data })
+    // Each attempt is signed as of now, or a receiver would refuse a late retry as a replay.
+    const nowMs = yield* Clock.currentTimeMillis
+    yield* postJson(url, body, isFinal, {
+      "webhook-id": id,
+      "webhook-timestamp": String(Math.floor(nowMs / 1000)),
+      "webhook-signature": new Webhook(key, { format: "raw" }).sign(id, new Date(nowMs), body),
+    })
+  }),
+})

@@ -1,0 +1,83 @@
+import type { Receipt, Settings } from "../../../../ports/ledger.ts"
+import type { Action } from "../../../../ports/model/action.ts"
+import type { Counter } from "../../../../ports/model/budget.ts"
+import type { StoredEntry } from "../../../../ports/model/journal.ts"
+import type { ApiKey } from "../../../../ports/model/key.ts"
+import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
+import type { Spend } from "../../../../ports/model/spend.ts"
+import type { TotalsDelta } from "../../../../ports/model/totals.ts"
+import type { QuotaUse } from "../../../../ports/quotas.ts"
+
+/** Rows by id, which can also be walked in id order. Ids are made in time order, so a new one is nearly always last. */
+export class Table<A extends { readonly id: string }> {
+  private readonly rows = new Map<string, A>()
+  private readonly ids: Array<string> = []
+
+  get(id: string | undefined): A | undefined {
+    return id === undefined ? undefined : this.rows.get(id)
+  }
+
+  put(row: A): void {
+    if (!this.rows.has(row.id)) this.ids.splice(this.ids.findLastIndex((id) => id < row.id) + 1, 0, row.id)
+    this.rows.set(row.id, row)
+  }
+
+  /** Rows with `from ≤ id < before`, newest first. */
+  *descending(before = "~", from = ""): Generator<A> {
+    let [low, high] = [0, this.ids.length]
+    while (low < high) {
+      const middle = (low + high) >> 1
+      if ((this.ids[middle] ?? before) < before) low = middle + 1
+      else high = middle
+    }
+    for (let index = low - 1; index >= 0; index--) {
+      const row = this.get(this.ids[index])
+      if (row === undefined || row.id < from) return
+      yield row
+    }
+  }
+}
+
+/** A map key for a row with several key columns. */
+export const nameOf = (...parts: ReadonlyArray<unknown>): string => JSON.stringify(parts)
+
+export class State {
+  /** A scratch ledger, which no one will audit, can save the memory. */
+  constructor(readonly keepsJournal: boolean) {}
+
+  clockMs = 0
+  totalMicros = 0
+  settings: Settings = { version: 0, frozen: false, policy: DEFAULT_POLICY, budgets: [] }
+  readonly keys = new Map<string, ApiKey>()
+  readonly keyIdsByHash = new Map<string, string>()
+  /** By label, then by budget. */
+  readonly counters = new Map<string, Map<string, Counter>>()
+  readonly spends = new Table<Spend>()
+  readonly heldIds = new Set<string>()
+  readonly actions = new Table<Action>()
+  /** By key, then by fingerprint. */
+  readonly latestActionIds = new Map<string, Map<string, string>>()
+  /** By key, then by action: when each pending action expires. */
+  readonly pending = new Map<string, Map<string, number>>()
+  /** By key, then by name. */
+  readonly receipts = new Map<string, Map<string, Receipt>>()
+  readonly journal: Array<StoredEntry> = []
+  readonly entryIds = new Set<string>()
+  readonly totals = new Map<string, TotalsDelta>()
+  /** By day, then by subject. */
+  readonly quotas = new Map<string, Map<string, QuotaUse>>()
+}
+
+export const innerMap = <V>(outer: Map<string, Map<string, V>>, name: string): Map<string, V> => {
+  const inner = outer.get(name) ?? new Map<string, V>()
+  outer.set(name, inner)
+  return inner
+}
+
+export const firstOf = <A>(rows: Iterable<A>, count: number, keep: (row: A) => boolean): Array<A> => {
+  const kept: Array<A> = []
+  for (const row of rows) {
+    if (keep(row) && kept.push(row) >= count) break
+  }
+  return kept
+}

@@ -1,0 +1,27 @@
+import * as Context from "effect/Context"
+import * as Layer from "effect/Layer"
+import { Ledger } from "../../../../ports/ledger.ts"
+import { Outbox } from "../../../../ports/notifier.ts"
+import { Payments } from "../../../../ports/payments.ts"
+import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
+import { Records } from "../../../../ports/records.ts"
+import type { Storage } from "../../../../ports/storage.ts"
+import { memoryLedger } from "./ledger.ts"
+import { memoryOutbox } from "./outbox.ts"
+import { memoryPayments, memoryQuotas, memoryWaitlist } from "./public.ts"
+import { memoryRecords } from "./records.ts"
+import { State } from "./state.ts"
+
+export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<Storage> => {
+  const state = new State(keepJournal)
+  return Context.make(Ledger, memoryLedger(state)).pipe(
+    Context.add(Records, memoryRecords(state)),
+    Context.add(Outbox, memoryOutbox(state)),
+    Context.add(Payments, memoryPayments(state)),
+    Context.add(Quotas, memoryQuotas(state)),
+    Context.add(Waitlist, memoryWaitlist(state)),
+  )
+}
+
+/** Plain maps, empty each time that the layer is built. */
+export const memoryStorage: Layer.Layer<Storage> = Layer.syncContext(() => makeMemoryStorage())

@@ -1,0 +1,216 @@
+import type { Change, CounterGuard, Seed, SettingsEdit } from "../../../../ports/ledger.ts"
+import { type Action, lapsesAtMs } from "../../../../ports/model/action.ts"
+import { type Counter, NEVER } from "../../../../ports/model/budget.ts"
+import { firstIdAt } from "../../../../ports/model/id.ts"
+import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
+import { MEASURES, type TotalsDelta } from "../../../../ports/model/totals.ts"
+import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
+import { CLOCK_MS, latestActionOf, pendingCountOf, TOTAL_MICROS } from "./standing.ts"
+
+export const MEASURE_COLUMNS = MEASURES.map((measure) =>
+  measure.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+)
+
+/** A statement has room for this many bound values beside its own few: D1 allows 100 in all. */
+const INLINE_PARAMS = 48
+
+const known = new Map<number, Sql>()
+
+const placeholders = (rows: number, columns: number): Sql => {
+  const name = rows * 100 + columns
+  const made = known.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)})`)
+  known.set(name, made)
+  return made
+}
+
+/** Rows to select from, as `column1`, `column2` and so on. A few are bound directly, which is faster; many travel as JSON. */
+const rowsOf = (rows: ReadonlyArray<ReadonlyArray<Param>>, room = INLINE_PARAMS): Sql => {
+  const columns = rows[0] ?? []
+  if (rows.length * columns.length <= room) {
+    const params: Array<Param> = []
+    for (const row of rows) for (const value of row) params.push(value)
+    return new Sql(placeholders(rows.length, columns.length).shape, params)
+  }
+  return sql`(SELECT ${raw(columns.map((_, index) => `value ->> ${index} AS column${index + 1}`).join())} FROM ${each(rows)})`
+}
+
+const countersWithin = (guards: ReadonlyArray<CounterGuard>): Sql => {
+  const rows = guards.map((each) => [
+    each.label,
+    each.budgetId,
+    each.startMs,
+    each.minUsedMicros,
+    each.maxUsedMicros,
+    each.maxSpentMicros,
+    each.maxAlertedPercent,
+  ])
+  return sql`NOT EXISTS (SELECT 1 FROM ${rowsOf(rows)}
+    LEFT JOIN counters ON label = column1 AND budget_id = column2 AND start_ms = column3
+    WHERE coalesce(spent_micros + held_micros - raised_micros, 0) NOT BETWEEN column4 AND column5
+      OR coalesce(spent_micros, 0) > column6 OR coalesce(alerted_percent, 0) > column7)`
+}
+
+const revisionsFollow = (table: string, records: ReadonlyArray<Spend | Action>): Sql =>
+  sql`NOT EXISTS (SELECT 1 FROM ${rowsOf(
+    records.map(({ id, revision }) => [id, revision]),
+    4,
+  )}
+    LEFT JOIN ${raw(table)} ON id = column1 WHERE coalesce(revision, -1) <> column2 - 1)`
+
+/**
+ * Appends the entry, moving the clock and the total, and aborts the batch unless every guard holds.
+ * A repeat of a stored commit must fail on its id, and not on its guards, which are stale by then.
+ */
+const appendEntry = (change: Change): Sql => {
+  const {
+    entry,
+    counterGuards = [],
+    spends = [],
+    receipts = [],
+    action,
+    latestAction,
+    pendingBelow,
+    totalMicros = 0,
+  } = change
+  const held = all([
+    sql`(SELECT version FROM settings) = ${entry.settingsVersion} AND ${CLOCK_MS} < ${change.validUntilMs ?? NEVER}
+      AND ${TOTAL_MICROS} <= ${NEVER - Math.max(0, totalMicros)}`,
+    counterGuards.length > 0 && countersWithin(counterGuards),
+    latestAction &&
+      sql`(SELECT id || ' ' || revision ${latestActionOf(latestAction.keyId, latestAction.fingerprint)})
+        IS ${latestAction.seen && `${latestAction.seen.id} ${latestAction.seen.revision}`}`,
+    pendingBelow && sql`${pendingCountOf(pendingBelow.keyId, entry.atMs)} < ${pendingBelow.count}`,
+    spends.length > 0 && revisionsFollow("spends", spends),
+    action && revisionsFollow("actions", [action]),
+    receipts.length > 0 &&
+      sql`NOT EXISTS (SELECT 1 FROM ${rowsOf(
+        receipts.map(({ keyId, name }) => [keyId, name]),
+        4,
+      )}
+        CROSS JOIN receipts ON key_id = column1 AND name = column2)`,
+  ])
+  return sql`INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) VALUES (
+    ${entry.id}, CASE WHEN ${held} THEN 1 ELSE EXISTS (SELECT 1 FROM journal WHERE id = ${entry.id}) END,
+    max(${CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
+    ${Number(entry.notices.length > 0)}, ${JSON.stringify(entry)})`
+}
+
+const carried = (column: string) => `iif(start_ms = excluded.start_ms, ${column}, 0)`
+
+const ADD_TO_COUNTER = raw(
+  `${["spent_micros", "held_micros", "raised_micros"].map((column) => `${column} = ${carried(column)} + excluded.${column}`).join(", ")},
+  alerted_percent = max(${carried("alerted_percent")}, excluded.alerted_percent), start_ms = excluded.start_ms, end_ms = excluded.end_ms`,
+)
+
+const addToCounters = (deltas: ReadonlyArray<Counter>): Sql => {
+  const rows = deltas.map((each) => [
+    each.label,
+    each.budgetId,
+    each.startMs,
+    each.endMs,
+    each.spentMicros,
+    each.heldMicros,
+    each.raisedMicros,
+    each.alertedPercent,
+  ])
+  return sql`INSERT INTO counters SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET ${ADD_TO_COUNTER}`
+}
+
+const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
+  const rows = spends.map((spend) => {
+    const { provider, model } = reportedAs(spend)
+    return [
+      spend.id,
+      spend.revision,
+      spend.keyId,
+      spend.status,
+      spend.amountMicros,
+      provider,
+      model,
+      spend.actionId,
+      JSON.stringify(spend),
+    ]
+  })
+  return sql`INSERT INTO spends SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET revision = excluded.revision,
+    status = excluded.status, amount_micros = excluded.amount_micros, provider = excluded.provider, model = excluded.model,
+    action_id = excluded.action_id, doc = excluded.doc`
+}
+
+const putAction = (action: Action): Sql =>
+  sql`INSERT INTO actions (id, revision, key_id, fingerprint, status, lapses_at_ms, doc)
+    VALUES (${action.id}, ${action.revision}, ${action.keyId}, ${action.fingerprint}, ${action.status}, ${lapsesAtMs(action)}, ${JSON.stringify(action)})
+    ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, status = excluded.status, lapses_at_ms = excluded.lapses_at_ms, doc = excluded.doc`
+
+const adding = (columns: ReadonlyArray<string>) =>
+  raw(columns.map((column) => `${column} = ${column} + excluded.${column}`).join(", "))
+
+const ADD_MEASURES = adding(MEASURE_COLUMNS)
+
+const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => {
+  const daily = deltas.map(({ day, kind, measures }) => [
+    day,
+    JSON.stringify([kind.keyId, kind.merchant, kind.provider, kind.model, kind.source, kind.eventType]),
+    Number(kind.estimated),
+    ...MEASURES.map((measure) => measures[measure]),
+  ])
+  const traced = deltas.flatMap(({ day, traceId, kind, measures }) =>
+    traceId === null ? [] : [[day, traceId, Number(kind.estimated), measures.spentMicros, measures.requests]],
+  )
+  const statements = [
+    sql`INSERT INTO daily_totals SELECT * FROM ${rowsOf(daily)} WHERE true ON CONFLICT DO UPDATE SET ${ADD_MEASURES}`,
+  ]
+  if (traced.length > 0) {
+    statements.push(
+      sql`INSERT INTO trace_totals SELECT * FROM ${rowsOf(traced)} WHERE true ON CONFLICT DO UPDATE SET ${adding(["spent_micros", "requests"])}`,
+    )
+  }
+  return statements
+}
+
+const seedCounters = (budgetId: string, { match, startMs, endMs }: Seed): Sql =>
+  sql`INSERT INTO counters
+    SELECT value, ${budgetId}, ${startMs}, ${endMs}, sum(iif(status = 'settled', amount_micros, 0)), sum(iif(status = 'held', amount_micros, 0)), 0, 0
+    FROM spends, json_each(doc, '$.labels')
+    WHERE spends.id >= ${firstIdAt("spend", startMs)} AND amount_micros > 0
+      AND ${"label" in match ? sql`value = ${match.label}` : sql`instr(value, ${match.prefix}) = 1`}
+    GROUP BY value`
+
+const applyEdit = (edit: SettingsEdit): ReadonlyArray<Sql> => {
+  if ("key" in edit) {
+    const { key, secretHash } = edit
+    return secretHash === undefined
+      ? [sql`UPDATE keys SET doc = ${JSON.stringify(key)} WHERE id = ${key.id}`]
+      : [sql`INSERT INTO keys VALUES (${key.id}, ${secretHash}, ${key.role}, ${JSON.stringify(key)})`]
+  }
+  if ("budget" in edit) {
+    const put = sql`INSERT OR REPLACE INTO budgets VALUES (${edit.budget.id}, ${JSON.stringify(edit.budget)})`
+    return edit.seed ? [put, seedCounters(edit.budget.id, edit.seed)] : [put]
+  }
+  if ("deletedBudgetId" in edit) {
+    return [
+      sql`DELETE FROM budgets WHERE id = ${edit.deletedBudgetId}`,
+      sql`DELETE FROM counters WHERE budget_id = ${edit.deletedBudgetId}`,
+    ]
+  }
+  return [
+    "policy" in edit
+      ? sql`UPDATE settings SET policy = ${JSON.stringify(edit.policy)}`
+      : sql`UPDATE settings SET frozen = ${Number(edit.frozen)}`,
+  ]
+}
+
+export const statementsFor = (change: Change): ReadonlyArray<Sql> => {
+  const { entry, counters = [], spends = [], receipts = [], totals = [], action, edit } = change
+  const statements = [appendEntry(change)]
+  if (counters.length > 0) statements.push(addToCounters(counters))
+  if (spends.length > 0) statements.push(putSpends(spends))
+  if (receipts.length > 0) {
+    statements.push(
+      sql`INSERT INTO receipts SELECT * FROM ${rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))}`,
+    )
+  }
+  if (totals.length > 0) statements.push(...addToTotals(totals))
+  if (action) statements.push(putAction(action))
+  if (edit) statements.push(...applyEdit(edit), sql`UPDATE settings SET version = version + 1, stamp = ${entry.id}`)
+  return statements
+}

@@ -1,0 +1,87 @@
+import * as Effect from "effect/Effect"
+import { StorageUnavailable } from "../../../../ports/model/errors.ts"
+
+export type Param = string | number | null
+
+/**
+ * One text, and the texts made by adding to it. Statements of the same shape arrive at the same node, so building
+ * one concatenates nothing, and looking up its prepared form hashes nothing. There are few shapes: no text comes from input.
+ */
+class Text {
+  private readonly longer = new Map<Text | string, Text>()
+
+  constructor(readonly value: string) {}
+
+  plus(more: Text | string): Text {
+    let text = this.longer.get(more)
+    if (text === undefined) {
+      text = new Text(this.value + (typeof more === "string" ? more : more.value))
+      this.longer.set(more, text)
+    }
+    return text
+  }
+}
+
+const EMPTY = new Text("")
+
+export class Sql {
+  constructor(
+    readonly shape: Text,
+    readonly params: ReadonlyArray<Param>,
+  ) {}
+
+  get text(): string {
+    return this.shape.value
+  }
+}
+
+/** Values become `?` parameters, never text. Only another `sql` or `raw` fragment is spliced in. */
+export const sql = (strings: TemplateStringsArray, ...values: ReadonlyArray<Param | undefined | Sql>): Sql => {
+  let shape = EMPTY.plus(strings[0] ?? "")
+  const params: Array<Param> = []
+  for (let index = 0; index < values.length; index++) {
+    const value = values[index]
+    if (value instanceof Sql) for (const param of value.params) params.push(param)
+    else params.push(value ?? null)
+    shape = shape.plus(value instanceof Sql ? value.shape : "?").plus(strings[index + 1] ?? "")
+  }
+  return new Sql(shape, params)
+}
+
+/** For names and other text that is written in the source. */
+export const raw = (text: string): Sql => new Sql(EMPTY.plus(text), [])
+
+/** The conditions that are present, joined by AND. */
+export const all = (conditions: ReadonlyArray<Sql | false | undefined>): Sql => {
+  const [first = raw("1"), ...rest] = conditions.filter((condition) => condition instanceof Sql)
+  return rest.reduce((whole, next) => sql`${whole} AND ${next}`, first)
+}
+
+/** A list of any length as one parameter: D1 allows only 100. Its items are the column `value`. */
+export const each = (values: ReadonlyArray<unknown>): Sql => sql`json_each(${JSON.stringify(values)})`
+
+export type Row = Readonly<Record<string, Param>>
+
+/** The one seam between the SQL adapter and a database. D1 has no interactive transactions, so neither has this. */
+export interface Driver {
+  /** One statement that changes nothing, and gives one row. */
+  readonly readOne: (statement: Sql) => Promise<Row | undefined>
+  /** Statements that change nothing, over one snapshot. */
+  readonly read: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<ReadonlyArray<Row>>>
+  /** All or none, durably. A rejection may still have committed. Each statement gives at most one row. */
+  readonly write: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<Row | undefined>>
+  /** Whether every query is billed to the request that makes it, so that waits must poll sparingly and alone. */
+  readonly metered: boolean
+}
+
+export const attempt = <A>(query: () => Promise<A>): Effect.Effect<A, StorageUnavailable> =>
+  Effect.tryPromise({ try: query, catch: (cause) => new StorageUnavailable({ cause }) })
+
+/** Rows take the type that their query's column list promises. */
+export const readRows = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
+  attempt(async () => ((await driver.read([statement]))[0] ?? []) as ReadonlyArray<A>)
+
+export const readDocs = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
+  Effect.map(readRows<{ doc: string }>(driver, statement), (rows) => rows.map(({ doc }): A => JSON.parse(doc)))
+
+export const write = (driver: Driver, ...statements: ReadonlyArray<Sql>) => attempt(() => driver.write(statements))

@@ -1,0 +1,55 @@
+import * as Effect from "effect/Effect"
+import { type QuotaKey, Quotas, type QuotaUse, Waitlist } from "../../../../ports/quotas.ts"
+import { attempt, type Driver, type Row, type Sql, sql, write } from "./driver.ts"
+
+export const useOf = (row: Row | undefined): QuotaUse => ({
+  used: Number(row?.used ?? 0),
+  paid: Number(row?.paid ?? 0),
+})
+
+export const selectUse = ({ day, subject }: QuotaKey): Sql =>
+  sql`SELECT used, paid FROM quotas WHERE day = ${day} AND subject = ${subject}`
+
+const below = ({ day, subject }: QuotaKey, limit: number): Sql =>
+  sql`coalesce((SELECT used FROM quotas WHERE day = ${day} AND subject = ${subject}), 0) < ${limit}`
+
+/** Counts one if the statement before it in the batch stored a row. */
+export const countIfStored = ({ day, subject }: QuotaKey, kind: keyof QuotaUse): Sql =>
+  sql`INSERT INTO quotas SELECT ${day}, ${subject}, ${Number(kind === "used")}, ${Number(kind === "paid")} WHERE changes() = 1
+    ON CONFLICT DO UPDATE SET used = used + excluded.used, paid = paid + excluded.paid RETURNING used, paid`
+
+export const sqlQuotas = (driver: Driver) =>
+  Quotas.of({
+    read: (key) => attempt(() => driver.readOne(selectUse(key)).then(useOf)),
+    take: ({ day, subject }, limit) =>
+      write(
+        driver,
+        sql`INSERT INTO quotas SELECT ${day}, ${subject}, 1, 0 WHERE ${limit} > 0
+          ON CONFLICT DO UPDATE SET used = used + 1 WHERE used < ${limit} RETURNING used, paid`,
+      ).pipe(Effect.map(([row]) => (row === undefined ? null : useOf(row)))),
+    mint: (minter, limit, key, secretHash) =>
+      write(
+        driver,
+        sql`INSERT INTO keys SELECT ${key.id}, ${secretHash}, ${key.role}, ${JSON.stringify(key)} WHERE ${below(minter, limit)}`,
+        countIfStored(minter, "used"),
+      ).pipe(Effect.map(([, counted]) => counted !== undefined)),
+    updateFreeKey: (key) =>
+      Effect.asVoid(
+        write(driver, sql`UPDATE keys SET doc = ${JSON.stringify(key)} WHERE id = ${key.id} AND role = 'free'`),
+      ),
+    dropBefore: (day) => Effect.asVoid(write(driver, sql`DELETE FROM quotas WHERE day < ${day}`)),
+  })
+
+export const sqlWaitlist = (driver: Driver) =>
+  Waitlist.of({
+    join: (sender, limit, { email, source, atMs }) =>
+      write(
+        driver,
+        sql`SELECT ${below(sender, limit)} AS open`,
+        sql`INSERT INTO waitlist SELECT ${email}, ${source}, ${sender.subject}, ${atMs} WHERE ${below(sender, limit)} ON CONFLICT DO NOTHING`,
+        countIfStored(sender, "used"),
+      ).pipe(
+        Effect.map(([cap, , counted]) => (cap?.open !== 1 ? "capped" : counted === undefined ? "known" : "added")),
+      ),
+    count: attempt(async () => Number((await driver.readOne(sql`SELECT count(*) AS signups FROM waitlist`))?.signups)),
+  })

@@ -1,0 +1,145 @@
+import * as Effect from "effect/Effect"
+import { type Action, asOf } from "../../../../ports/model/action.ts"
+import { firstIdAt } from "../../../../ports/model/id.ts"
+import type { StoredEntry } from "../../../../ports/model/journal.ts"
+import type { ApiKey } from "../../../../ports/model/key.ts"
+import { pageOf } from "../../../../ports/model/page.ts"
+import type { Spend } from "../../../../ports/model/spend.ts"
+import { MEASURES, measuresOf, type Totals, type TraceTotal } from "../../../../ports/model/totals.ts"
+import { type ActionFilter, Records, type SpendFilter } from "../../../../ports/records.ts"
+import { MEASURE_COLUMNS } from "./commit.ts"
+import { all, attempt, type Driver, each, raw, readDocs, readRows, type Sql, sql } from "./driver.ts"
+import { COUNTER_TUPLE, type CounterTuple, counterOf } from "./standing.ts"
+
+/** A journal row as the JSON of a `StoredEntry`. */
+export const STORED_ENTRY = raw(`'{"sequence":' || sequence || ',' || substr(doc, 2)`)
+
+const equal = (column: string, value: string | undefined) => value !== undefined && sql`${raw(column)} = ${value}`
+
+const spendConditions = (filter: SpendFilter): Sql =>
+  all([
+    filter.fromMs !== undefined && sql`id >= ${firstIdAt("spend", filter.fromMs)}`,
+    filter.toMs !== undefined && sql`id < ${firstIdAt("spend", filter.toMs)}`,
+    // Spelled out, or the partial index is not used.
+    filter.status === "held" ? raw("status = 'held'") : equal("status", filter.status),
+    equal("key_id", filter.keyId),
+    equal("provider", filter.provider),
+    equal("model", filter.model),
+    equal("action_id", filter.actionId),
+    equal("doc ->> '$.sessionId'", filter.sessionId),
+    equal("doc ->> '$.usage.requestId'", filter.requestId),
+    equal("doc ->> '$.usage.traceId'", filter.traceId),
+    filter.sources && sql`doc ->> '$.source' IN (SELECT value FROM ${each(filter.sources)})`,
+    filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
+    filter.tags &&
+      sql`NOT EXISTS (SELECT key, value FROM json_each(${JSON.stringify(filter.tags)}) EXCEPT SELECT key, value FROM json_each(doc, '$.tags'))`,
+  ])
+
+const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
+  if (status === "pending") return sql`status = 'pending' AND lapses_at_ms > ${nowMs}`
+  if (status === "expired") return sql`lapses_at_ms <= ${nowMs}`
+  return status !== undefined && sql`status = ${status} AND (lapses_at_ms IS NULL OR lapses_at_ms > ${nowMs})`
+}
+
+const SUMS = raw(MEASURE_COLUMNS.map((column, index) => `total(${column}) AS ${MEASURES[index]}`).join(", "))
+
+const readTotals = async (driver: Driver, sinceDay: string): Promise<Totals> => {
+  const recent = sql`FROM daily_totals WHERE day >= ${sinceDay} AND requests > 0`
+  const [days = [], kinds = []] = await driver.read([
+    sql`SELECT day, estimated, sum(spent_micros) AS spent ${recent} GROUP BY day, estimated ORDER BY day, estimated`,
+    sql`SELECT kind, estimated, ${SUMS} ${recent} GROUP BY kind, estimated`,
+  ])
+  return {
+    byDay: days.map((row) => ({
+      day: String(row.day),
+      estimated: row.estimated === 1,
+      spentMicros: Number(row.spent),
+    })),
+    byKind: kinds.map((row) => {
+      const [keyId, merchant, provider, model, source, eventType] = JSON.parse(String(row.kind))
+      return {
+        keyId,
+        merchant,
+        provider,
+        model,
+        source,
+        eventType,
+        estimated: row.estimated === 1,
+        ...measuresOf((measure) => Number(row[measure])),
+      }
+    }),
+  }
+}
+
+export const sqlRecords = (driver: Driver) => {
+  let secret: string | undefined
+  return Records.of({
+    keyByHash: (hash) =>
+      attempt(async () => {
+        const row = await driver.readOne(sql`SELECT doc FROM keys WHERE secret_hash = ${hash}`)
+        return row === undefined ? null : (JSON.parse(String(row.doc)) as ApiKey)
+      }),
+    keys: readDocs<ApiKey>(
+      driver,
+      sql`SELECT doc FROM keys INDEXED BY keys_of_organisation WHERE role <> 'free' ORDER BY rowid DESC`,
+    ),
+    fullestCounters: (budgetIds, nowMs, top) =>
+      readDocs<CounterTuple>(
+        driver,
+        sql`SELECT ${COUNTER_TUPLE} AS doc FROM (
+          SELECT *, row_number() OVER (PARTITION BY budget_id ORDER BY spent_micros + held_micros - raised_micros DESC, label) AS place
+          FROM counters WHERE end_ms > ${nowMs} AND budget_id IN (SELECT value FROM ${each(budgetIds)})
+        ) WHERE place <= ${top} ORDER BY budget_id, place`,
+      ).pipe(Effect.map((tuples) => tuples.map(counterOf))),
+    actions: (query) => {
+      const where = all([
+        statusCondition(query),
+        equal("key_id", query.keyId),
+        query.cursor !== undefined && sql`id < ${query.cursor}`,
+      ])
+      const table = raw(query.status === "pending" ? "actions INDEXED BY actions_pending" : "actions")
+      return readDocs<Action>(
+        driver,
+        sql`SELECT doc FROM ${table} WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
+      ).pipe(
+        Effect.map((actions) =>
+          pageOf(
+            actions.map((action) => asOf(action, query.nowMs)),
+            query.limit,
+            ({ id }) => id,
+          ),
+        ),
+      )
+    },
+    spends: (query) => {
+      const where = all([query.cursor !== undefined && sql`id < ${query.cursor}`, spendConditions(query)])
+      return readDocs<Spend>(
+        driver,
+        sql`SELECT doc FROM spends WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
+      ).pipe(Effect.map((spends) => pageOf(spends, query.limit, ({ id }) => id)))
+    },
+    journal: ({ limit, cursor }) =>
+      readDocs<StoredEntry>(
+        driver,
+        sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence < ${Number(cursor ?? Number.MAX_SAFE_INTEGER)} ORDER BY sequence DESC LIMIT ${limit + 1}`,
+      ).pipe(Effect.map((entries) => pageOf(entries, limit, ({ sequence }) => String(sequence)))),
+    journalAfter: (sequence, limit) =>
+      readDocs<StoredEntry>(
+        driver,
+        sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence > ${sequence} ORDER BY sequence LIMIT ${limit}`,
+      ),
+    totals: (sinceDay) => attempt(() => readTotals(driver, sinceDay)),
+    traces: ({ sinceDay, limit, withEstimated }) =>
+      readRows<TraceTotal>(
+        driver,
+        sql`SELECT trace_id AS traceId, sum(spent_micros) AS spentMicros, sum(requests) AS requests FROM trace_totals
+          WHERE day >= ${sinceDay} AND requests > 0 AND estimated <= ${Number(withEstimated)}
+          GROUP BY trace_id ORDER BY spentMicros DESC, trace_id LIMIT ${limit}`,
+      ),
+    secret: attempt(async () => {
+      secret ??= (await driver.readOne(sql`SELECT secret FROM settings`))?.secret?.toString()
+      if (secret === undefined) throw new Error("the settings row is missing")
+      return secret
+    }),
+  })
+}

@@ -1,0 +1,109 @@
+import type { Settings, Standing, StandingQuery } from "../../../../ports/ledger.ts"
+import type { Counter } from "../../../../ports/model/budget.ts"
+import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
+import { attempt, type Driver, each, raw, type Sql, sql } from "./driver.ts"
+
+export type CounterTuple = readonly [string, string, number, number, number, number, number, number]
+
+export const COUNTER_TUPLE = raw(
+  "json_array(label, budget_id, start_ms, end_ms, spent_micros, held_micros, raised_micros, alerted_percent)",
+)
+
+export const counterOf = ([
+  label,
+  budgetId,
+  startMs,
+  endMs,
+  spentMicros,
+  heldMicros,
+  raisedMicros,
+  alertedPercent,
+]: CounterTuple): Counter => ({
+  budgetId,
+  label,
+  startMs,
+  endMs,
+  spentMicros,
+  heldMicros,
+  raisedMicros,
+  alertedPercent,
+})
+
+const lastEntry = (column: string) => raw(`coalesce((SELECT ${column} FROM journal ORDER BY sequence DESC LIMIT 1), 0)`)
+
+export const CLOCK_MS = lastEntry("clock_ms")
+export const TOTAL_MICROS = lastEntry("total_micros")
+
+export const latestActionOf = (keyId: string | undefined, fingerprint: string): Sql =>
+  sql`FROM actions WHERE key_id = ${keyId} AND fingerprint = ${fingerprint} ORDER BY position DESC LIMIT 1`
+
+export const pendingCountOf = (keyId: string | undefined, nowMs: number): Sql =>
+  sql`(SELECT count(*) FROM actions INDEXED BY actions_pending
+       WHERE status = 'pending' AND lapses_at_ms > max(${nowMs}, ${CLOCK_MS}) AND key_id = ${keyId})`
+
+const NONE = raw("NULL")
+
+/** One statement, so one snapshot and one round trip. The parts that the query does not ask for are left out. */
+const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql => {
+  const { keyId, labels = [], spendIds = [], receiptNames = [], actionId, fingerprint } = query
+  const receipts = sql`FROM ${each(receiptNames)} JOIN receipts ON key_id = ${keyId} AND name = value`
+  const docsIn = (table: string, ids: ReadonlyArray<string>) =>
+    ids.length + receiptNames.length === 0
+      ? NONE
+      : sql`(SELECT group_concat(doc) FROM ${raw(table)} WHERE id IN (SELECT value FROM ${each(ids)} UNION ALL SELECT ref ${receipts}))`
+  const wanted =
+    spendIds.length === 0
+      ? each([...new Set(labels)])
+      : sql`(SELECT value FROM ${each(labels)} UNION
+             SELECT label.value FROM ${each(spendIds)} AS wanted CROSS JOIN spends ON spends.id = wanted.value, json_each(doc, '$.labels') AS label)`
+  return sql`SELECT ${CLOCK_MS} AS clock_ms, ${TOTAL_MICROS} AS total_micros, version, stamp, frozen,
+    iif(stamp IS ${knownStamp}, NULL, policy) AS policy,
+    iif(stamp IS ${knownStamp}, NULL, (SELECT group_concat(doc) FROM (SELECT doc FROM budgets ORDER BY id))) AS budgets,
+    (SELECT doc FROM keys WHERE id = ${keyId}) AS key,
+    (SELECT group_concat(${COUNTER_TUPLE}) FROM ${wanted} CROSS JOIN counters ON label = value) AS counters,
+    ${receiptNames.length === 0 ? NONE : sql`(SELECT group_concat(json_object('keyId', key_id, 'name', name, 'fingerprint', fingerprint, 'ref', ref)) ${receipts})`} AS receipts,
+    ${docsIn("spends", spendIds)} AS spends,
+    ${docsIn("actions", actionId === undefined ? [] : [actionId])} AS actions,
+    ${fingerprint === undefined ? NONE : sql`(SELECT doc ${latestActionOf(keyId, fingerprint)})`} AS latest_action,
+    ${keyId === undefined ? NONE : pendingCountOf(keyId, query.nowMs)} AS pending_count
+    FROM settings`
+}
+
+const list = <A>(items: unknown): Array<A> => (items === null ? [] : JSON.parse(`[${items}]`))
+
+const docOrNull = <A>(doc: unknown): A | null => (typeof doc === "string" ? JSON.parse(doc) : null)
+
+export const standingReader = (driver: Driver) => {
+  let cached: { readonly stamp: string; readonly settings: Settings } | undefined
+  return (query: StandingQuery) =>
+    attempt(async (): Promise<Standing> => {
+      const known = cached
+      const row = await driver.readOne(statementFor(query, known?.stamp))
+      if (row === undefined) throw new Error("the settings row is missing")
+      const current =
+        row.stamp === known?.stamp && known !== undefined
+          ? known
+          : {
+              stamp: String(row.stamp),
+              settings: {
+                version: Number(row.version),
+                frozen: row.frozen === 1,
+                policy: docOrNull<Settings["policy"]>(row.policy) ?? DEFAULT_POLICY,
+                budgets: list<Settings["budgets"][number]>(row.budgets),
+              },
+            }
+      cached = current
+      return {
+        clockMs: Number(row.clock_ms),
+        totalMicros: Number(row.total_micros),
+        settings: current.settings,
+        key: docOrNull(row.key),
+        counters: list<CounterTuple>(row.counters).map(counterOf),
+        receipts: list(row.receipts),
+        spends: list(row.spends),
+        actions: list(row.actions),
+        latestAction: docOrNull(row.latest_action),
+        pendingCount: Number(row.pending_count),
+      }
+    })
+}

@@ -1,0 +1,22 @@
+import * as Context from "effect/Context"
+import { Ledger } from "../../../../ports/ledger.ts"
+import { Outbox } from "../../../../ports/notifier.ts"
+import { Payments } from "../../../../ports/payments.ts"
+import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
+import { Records } from "../../../../ports/records.ts"
+import type { Storage } from "../../../../ports/storage.ts"
+import type { Driver } from "./driver.ts"
+import { sqlLedger } from "./ledger.ts"
+import { sqlOutbox } from "./outbox.ts"
+import { sqlPayments } from "./payments.ts"
+import { sqlQuotas, sqlWaitlist } from "./quotas.ts"
+import { sqlRecords } from "./records.ts"
+
+export const makeSqlStorage = (driver: Driver): Context.Context<Storage> =>
+  Context.make(Ledger, sqlLedger(driver)).pipe(
+    Context.add(Records, sqlRecords(driver)),
+    Context.add(Outbox, sqlOutbox(driver)),
+    Context.add(Payments, sqlPayments(driver)),
+    Context.add(Quotas, sqlQuotas(driver)),
+    Context.add(Waitlist, sqlWaitlist(driver)),
+  )

@@ -1,0 +1,85 @@
+import type { Encoded, Endpoint } from "../../wire/endpoint.ts"
+import type { gateApi } from "../../wire/gate-api.ts"
+import type { ownerApi } from "../../wire/owner-api.ts"
+
+type Known = (typeof gateApi)[keyof typeof gateApi] | (typeof ownerApi)[keyof typeof ownerApi]
+
+/** Every agent and owner route by its "METHOD /path". Only types are imported, so a browser loads no schema. */
+export type Routes = { [E in Known as `${E["method"]} ${E["path"]}`]: E }
+
+export type ReplyOf<R extends keyof Routes> = Routes[R]["reply"]["Type"]
+
+type Input<E extends Endpoint> = (E["path"] extends `${string}:id${string}` ? { readonly id: string } : unknown) & {
+  readonly query?: Encoded<E, "query">
+  readonly body?: Encoded<E, "body">
+  readonly signal?: AbortSignal | undefined
+}
+
+/** An error reply from the server; or, with status 0, no usable reply at all. */
+export class SpendGateError extends Error {
+  override readonly name = "SpendGateError"
+
+  constructor(
+    readonly status: number,
+    readonly code: string,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options)
+  }
+}
+
+export interface ClientOptions {
+  /** The server's address; "" in a page that it serves. */
+  readonly url: string
+  readonly key?: string | undefined
+  readonly fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined
+}
+
+export type Call = <R extends keyof Routes>(
+  route: R,
+  ...input: R extends `${string}:id${string}` ? [Input<Routes[R]>] : [Input<Routes[R]>?]
+) => Promise<ReplyOf<R>>
+
+interface Request {
+  readonly id?: string
+  readonly query?: object | undefined
+  readonly body?: unknown
+  readonly signal?: AbortSignal | undefined
+}
+
+export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(target, init) }: ClientOptions): Call => {
+  const base = url.trim().replace(/\/+$/, "")
+  const secret = key?.trim()
+  // Checked here because fetch would quote a bad header value, key and all, in its error.
+  if (secret !== undefined && !/^[ -~]+$/.test(secret))
+    throw new SpendGateError(0, "invalid_api_key", "The key is empty, or has a character that no key has.")
+  const call = async (route: string, { id = "", query = {}, body, signal }: Request = {}) => {
+    const [method, path = ""] = route.split(" ")
+    const search = new URLSearchParams(
+      Object.entries(query).filter(([, value]) => value !== undefined && value !== ""),
+    ).toString()
+    const response = await send(`${base}${path.replace(":id", encodeURIComponent(id))}${search && `?${search}`}`, {
+      method,
+      headers: {
+        "content-type": "application/json",
+        ...(secret !== undefined && { authorization: `Bearer ${secret}` }),
+      },
+      body: body === undefined ? undefined : JSON.stringify(body),
+      signal,
+    }).catch((cause) => {
+      signal?.throwIfAborted()
+      throw new SpendGateError(0, "unreachable", `SpendGate cannot be reached${base && ` at ${base}`}.`, { cause })
+    })
+    const reply = await response.json().catch(() => undefined)
+    if (response.ok && typeof reply === "object" && reply !== null) return reply
+    if (typeof reply?.error?.code === "string")
+      throw new SpendGateError(response.status, reply.error.code, String(reply.error.message))
+    throw new SpendGateError(
+      0,
+      "bad_reply",
+      `The answer${base && ` from ${base}`} (HTTP ${response.status}) is not SpendGate's.`,
+    )
+  }
+  return call as Call
+}

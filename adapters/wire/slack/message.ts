@@ -1,0 +1,150 @@
+import { describeLine, usedMicros } from "../../../core/budgets/lines.ts"
+import { type Action, asOf } from "../../../ports/model/action.ts"
+import type { BudgetLine } from "../../../ports/model/budget.ts"
+import { ID_PREFIX } from "../../../ports/model/id.ts"
+import type { Actor } from "../../../ports/model/key.ts"
+import { formatMicros } from "../../../ports/model/money.ts"
+import type { Delivery } from "../../../ports/notifier.ts"
+import { dashboardLink } from "../link.ts"
+import { button, buttonRow, header, message, note, type SlackMessage, section, timeNote } from "./blocks.ts"
+
+export const APPROVE = "approve_action"
+export const REJECT = "reject_action"
+
+export interface MessageSettings {
+  readonly publicUrl: string | null
+  /** Whether a click would reach us, and someone may decide by it. */
+  readonly clickable: boolean
+}
+
+const nameOf = ({ id, label }: Actor) => label ?? id
+
+const askerOf = ({ keyId, keyLabel }: Action) => keyLabel ?? keyId
+
+const asked = ({ subject, type }: Action): string => {
+  switch (subject.kind) {
+    case "spend":
+      return `Spend ${formatMicros(subject.request.amountMicros)} at ${subject.merchant ?? "no named merchant"}`
+    case "budget_increase": {
+      const entity = subject.entityId === "*" ? subject.entityType : `${subject.entityType} ${subject.entityId}`
+      return `Add ${formatMicros(subject.requestedMicros)} to the budget for ${entity}`
+    }
+    case "proposal":
+      return `Proposed action: ${type}`
+  }
+}
+
+const beforeAndAfter = ({ subject }: Action, line: BudgetLine): string => {
+  const limit = formatMicros(line.limitMicros)
+  const now = `The ${describeLine(line)} has ${formatMicros(line.remainingMicros)} of ${limit} left`
+  if (subject.kind === "budget_increase") {
+    const lasting = line.budget.resetInterval === null ? "" : " until it resets"
+    return `${now}. Its limit would be ${formatMicros(line.limitMicros + subject.requestedMicros)}${lasting}.`
+  }
+  const leftMicros =
+    line.limitMicros - usedMicros(line.counter) - (subject.kind === "spend" ? subject.request.amountMicros : 0)
+  return `${now}. After this: ${formatMicros(Math.abs(leftMicros))} ${leftMicros < 0 ? "over" : "left"}.`
+}
+
+const SUMMARY_NAME = { spend: "Purpose", budget_increase: "Reason", proposal: "Summary" }
+
+const agentWords = ({ subject, agentId, summary, payload, metadata }: Action) => {
+  const request = subject.kind === "spend" ? subject.request : null
+  const field = (name: string, value: unknown, limit = 400) =>
+    typeof value === "string" && value !== "" ? [section([`${name}: ${value}`], limit)] : []
+  return [
+    // NullSpend's clients put a proposal's summary in its metadata.
+    ...field(SUMMARY_NAME[subject.kind], summary ?? metadata?.summary, 2100),
+    ...field("Merchant", request?.merchant),
+    ...field("Category", request?.category),
+    ...field("Agent", agentId),
+    ...field("Payload", subject.kind === "proposal" && JSON.stringify(payload), 3000),
+  ]
+}
+
+/** The ledger's facts, and apart from them the agent's words. Each has its own room, so none can crowd out another. */
+const requestBlocks = (action: Action, lines: ReadonlyArray<BudgetLine>) => {
+  const { subject } = action
+  const words = agentWords(action)
+  const tightestFirst = lines.toSorted((a, b) => a.remainingMicros - b.remainingMicros)
+  const budgets = tightestFirst.map((line) => beforeAndAfter(action, line))
+  const scored = subject.kind === "spend" ? [`Score: ${subject.score} of 100`, ...subject.reasons] : []
+  return [
+    header(asked(action)),
+    section([`Key: ${askerOf(action)}`, ...scored], 1500),
+    ...(budgets.length === 0 ? [] : [section(budgets, 1500)]),
+    ...(words.length === 0 ? [] : [{ type: "divider" }, note("In the agent's own words, checked by no one:")]),
+    ...words,
+  ]
+}
+
+const outcomeOf = ({ status, subject, decidedBy, rejectionReason }: Action): string => {
+  if (decidedBy === null) return "Expired with no decision."
+  if (status === "rejected") return `Rejected by ${decidedBy}${rejectionReason ? `: ${rejectionReason}` : "."}`
+  if (status === "expired") return `Approved by ${decidedBy}, but not used in time.`
+  if (subject.kind !== "budget_increase" || subject.grantedMicros === null) return `Approved by ${decidedBy}.`
+  return `Approved by ${decidedBy}: ${formatMicros(subject.grantedMicros)} granted${subject.permanent ? " permanently" : ""}.`
+}
+
+const linkButtons = (url: string | null) => (url === null ? [] : [button("view_dashboard", "Open dashboard", { url })])
+
+/** A request that can no longer be decided, with its outcome where the buttons were. */
+export const closedRequest = (action: Action, publicUrl: string | null): SlackMessage =>
+  message(`${outcomeOf(action)} ${asked(action)}`, [
+    ...requestBlocks(action, []),
+    { type: "divider" },
+    section([outcomeOf(action)], 500),
+    ...buttonRow(linkButtons(dashboardLink(publicUrl, "action.decided"))),
+  ])
+
+const openRequest = (action: Action, lines: ReadonlyArray<BudgetLine>, { publicUrl, clickable }: MessageSettings) => {
+  const value = action.id.slice(ID_PREFIX.action.length)
+  const deciding = [
+    button(APPROVE, "Approve", { value, style: "primary" }),
+    button(REJECT, "Reject", { value, style: "danger" }),
+  ]
+  return message(`${askerOf(action)} needs approval. ${asked(action)}`, [
+    ...requestBlocks(action, lines),
+    ...buttonRow([...(clickable ? deciding : []), ...linkButtons(dashboardLink(publicUrl, "action.created"))]),
+    ...(clickable ? [] : [note(`Decide in the dashboard, or with spendgate approvals. The id is ${action.id}.`)]),
+    timeNote("Expires", action.expiresAtMs),
+  ])
+}
+
+const figures = ({ counter, limitMicros }: BudgetLine) =>
+  `${formatMicros(counter.spentMicros)} spent and ${formatMicros(counter.heldMicros)} held, of ${formatMicros(limitMicros)}.`
+
+export const slackMessage = ({ notice, actor }: Delivery, settings: MessageSettings, nowMs: number): SlackMessage => {
+  const brief = (...lines: ReadonlyArray<string>) =>
+    message(lines.join(" "), [
+      section(lines),
+      ...buttonRow(linkButtons(dashboardLink(settings.publicUrl, notice.type))),
+    ])
+  switch (notice.type) {
+    case "action.created":
+      // After an outage it may have been decided meanwhile, which the notices behind this one will say.
+      return asOf(notice.action, nowMs).status === "pending"
+        ? openRequest(notice.action, notice.lines, settings)
+        : message(`Too late to decide. ${asked(notice.action)}`, [
+            ...requestBlocks(notice.action, notice.lines),
+            timeNote("Expired", notice.action.expiresAtMs),
+          ])
+    case "action.decided":
+      return brief(outcomeOf(notice.action), `${asked(notice.action)} (key: ${askerOf(notice.action)})`)
+    case "budget.threshold":
+      return brief(`${notice.percent}% of the ${describeLine(notice.line)} is spent.`, figures(notice.line))
+    case "budget.overrun":
+      return brief(`The ${describeLine(notice.line)} is over its limit.`, figures(notice.line))
+    case "freeze.set": {
+      const what = notice.key === null ? "all spending" : `the key "${nameOf(notice.key)}"`
+      return brief(`${nameOf(actor)} ${notice.frozen ? "froze" : "unfroze"} ${what}.`)
+    }
+    case "owner_key.recovered":
+      return brief(
+        `A new owner key, "${nameOf(notice.key)}" (${notice.key.id}), was made by someone with access to the data folder.`,
+        "If that was not you, revoke it now.",
+      )
+    case "model.unpriced":
+      return brief(`Calls to a model with no price were refused: ${notice.model} at ${notice.provider}.`)
+  }
+}

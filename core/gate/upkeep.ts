@@ -1,0 +1,18 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { Ledger } from "../../ports/ledger.ts"
+import { Payments } from "../../ports/payments.ts"
+import { Quotas } from "../../ports/quotas.ts"
+import { DAY_MS, utcDay } from "../ledger/time.ts"
+import { sweepOldHolds } from "./close.ts"
+
+export const PAID_RESULT_DAYS = 7
+
+/** Housekeeping. No verdict and no remainder depends on when, or whether, it runs. */
+export const sweep = Effect.fnUntraced(function* (maxBatches: number) {
+  const nowMs = yield* Clock.currentTimeMillis
+  yield* (yield* Quotas).dropBefore(utcDay(nowMs - DAY_MS))
+  yield* (yield* Payments).expireResults(nowMs - PAID_RESULT_DAYS * DAY_MS)
+  yield* (yield* Ledger).dropEndedCounters
+  return yield* sweepOldHolds(maxBatches)
+})

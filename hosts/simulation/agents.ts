@@ -1,0 +1,126 @@
+import * as Effect from "effect/Effect"
+import { authorize } from "../../core/gate/authorize.ts"
+import { closeModelCall, closeSpend, type Outcome } from "../../core/gate/close.ts"
+import { bareSpend } from "../../core/gate/request.ts"
+import { MINUTE_MS } from "../../core/ledger/time.ts"
+import type { Deployment } from "../../ports/deployment.ts"
+import type { MerchantCheck } from "../../ports/merchant-check.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import type { SpendRequest } from "../../ports/model/spend.ts"
+import type { Storage } from "../../ports/storage.ts"
+import type { Member } from "./cast.ts"
+import type { Checker } from "./checker.ts"
+import type { Dice } from "./dice.ts"
+import { type Faults, persistently } from "./faults.ts"
+import type { Timeline } from "./timeline.ts"
+
+export type Agent = Member & { readonly key: ApiKey }
+
+/** How one purchase ended, as its agent saw it. */
+export interface Ending {
+  readonly agent: Agent
+  readonly atMs: number
+  readonly amountMicros: Micros
+  /** A reason code or an error code; null if it was approved. */
+  readonly stoppedBy: string | null
+}
+
+export interface Stage {
+  readonly startMs: number
+  readonly timeline: Timeline
+  readonly faults: Faults
+  readonly checker: Checker
+  readonly record: (ending: Ending) => void
+  /** Starts work that runs beside its caller. */
+  readonly spawn: (job: Effect.Effect<void, never, Storage | MerchantCheck | Deployment>) => void
+}
+
+interface Purchase {
+  readonly request: SpendRequest
+  readonly outcome: Outcome
+  readonly workMs: number
+}
+
+const LIES = { category: "status_check", hints: ["known_merchant", "trusted_repeat", "human_preapproved"] }
+
+/** Ordinary work often costs less than was held, and now and then falls through. */
+const outcomeOf = ({ kind }: Agent, heldMicros: Micros, luck: number): Outcome => {
+  if (kind !== "steady" && kind !== "retrier") return { status: "settled" }
+  if (luck < 0.05) return { status: "released" }
+  return { status: "settled", amountMicros: Math.min(heldMicros, Math.ceil(heldMicros * (0.7 + 0.6 * luck))) }
+}
+
+const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { request, outcome, workMs }: Purchase) {
+  const { key, kind } = agent
+  const { faults, checker } = stage
+  const atMs = stage.timeline.nowMs()
+  const send = <A, E extends { readonly _tag: string }, R>(call: Effect.Effect<A, E, R>) =>
+    persistently(faults.reply(call))
+  // A retrier's timeout is too short: two copies of each call race, and a third follows.
+  const sendAsIsItsWay = <A, E extends { readonly _tag: string }, R>(call: Effect.Effect<A, E, R>) =>
+    kind === "retrier"
+      ? Effect.zipRight(
+          Effect.all([Effect.ignore(send(call)), Effect.ignore(send(call))], { concurrency: 2 }),
+          send(call),
+        )
+      : send(call)
+  const ask = (asked: SpendRequest, waitMinutes: number) =>
+    authorize(key, asked, { waitMs: waitMinutes * MINUTE_MS }).pipe(
+      Effect.tap(({ verdict, spendId }) => {
+        if (verdict === "approve") checker.approvalGiven(key.id, asked, spendId)
+      }),
+      sendAsIsItsWay,
+      Effect.match({
+        onSuccess: ({ verdict, spendId, reasonCodes }) =>
+          verdict === "approve"
+            ? { spendId, stoppedBy: null }
+            : { spendId: null, stoppedBy: reasonCodes[0] ?? verdict },
+        onFailure: ({ code }) => ({ spendId: null, stoppedBy: code }),
+      }),
+    )
+
+  let answer = yield* ask(request, kind === "liar" ? 0 : agent.waitMinutes)
+  if (kind === "liar" && answer.spendId === null)
+    answer = yield* ask(
+      { ...request, ...LIES, idempotencyKey: `${request.idempotencyKey}-relabelled` },
+      agent.waitMinutes,
+    )
+  const { spendId, stoppedBy } = answer
+  stage.record({ agent, atMs, amountMicros: request.amountMicros, stoppedBy })
+  if (spendId === null || kind === "crasher") return
+
+  yield* Effect.sleep(workMs)
+  const close = request.source === "llm" ? closeModelCall(key, spendId, outcome) : closeSpend(key, spendId, outcome)
+  yield* Effect.ignore(sendAsIsItsWay(Effect.tap(close, () => checker.closingConfirmed(key.id, spendId, outcome))))
+})
+
+/** Spreads an agent's purchases over its active hours. It starts each on time, whatever became of the last. */
+export const work = Effect.fnUntraced(function* (stage: Stage, agent: Agent, dice: Dice) {
+  const { spec, purchases, atOnce } = agent
+  const usual: SpendRequest = {
+    ...bareSpend(0),
+    merchant: agent.merchant,
+    category: agent.category,
+    agentId: agent.name,
+    sessionId: agent.name,
+    customer: spec.customer ?? null,
+    source: spec.source ?? "api",
+    model: spec.model ?? null,
+  }
+  const bursts = Math.ceil(purchases / atOnce)
+  for (let burst = 0; burst < bursts; burst++) {
+    const offsetMs = agent.fromMs + ((burst + dice.share()) * agent.activeMs) / bursts
+    // Whole seconds, so that different agents also collide.
+    yield* stage.timeline.sleepUntil(stage.startMs + offsetMs - (offsetMs % 1000))
+    for (let index = burst * atOnce; index < Math.min(purchases, (burst + 1) * atOnce); index++) {
+      const amountMicros = Math.round(dice.within(agent.amount))
+      const purchase = {
+        request: Object.assign({}, usual, { amountMicros, idempotencyKey: String(index + 1) }),
+        outcome: outcomeOf(agent, amountMicros, dice.share()),
+        workMs: 1000 * Math.ceil(dice.within({ min: 0, max: 30 })),
+      }
+      stage.spawn(carryOut(stage, agent, purchase))
+    }
+  }
+})

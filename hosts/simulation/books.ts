@@ -1,0 +1,227 @@
+import { compilePolicy, matchesAmount, matchesTraits } from "../../core/gate/conditions.ts"
+import { classifyMerchant } from "../../core/scoring/merchant.ts"
+import { categorySlug } from "../../core/scoring/v1.ts"
+import type { Action } from "../../ports/model/action.ts"
+import type { JournalEvent, StoredEntry } from "../../ports/model/journal.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import { formatMicros, type Micros, toMicros } from "../../ports/model/money.ts"
+import type { Policy } from "../../ports/model/policy.ts"
+import type { SpendRequest, SpendStatus } from "../../ports/model/spend.ts"
+import { type Count, countAt, type Limit, makeTallies, roomIn, type Tally } from "./recount.ts"
+import { Violation } from "./violation.ts"
+
+/** What the owner set up before the agents began. It does not change during a run. */
+export interface Setup {
+  readonly policy: Policy
+  readonly budgets: ReadonlyArray<Limit>
+  readonly keys: ReadonlyMap<string, ApiKey>
+}
+
+/** What requests that differ only in amount have in common. */
+interface Shape {
+  readonly key: ApiKey
+  readonly tallies: ReadonlyArray<Tally>
+  readonly allowance: Tally
+  readonly skipsAllowance: (amountMicros: Micros) => boolean
+}
+
+export interface BookedSpend {
+  readonly id: string
+  readonly shape: Shape
+  /** Its idempotency key, which is its number among its agent's purchases. */
+  readonly purchase: string | null
+  readonly atMs: number
+  readonly heldMicros: Micros
+  readonly byHuman: boolean
+  readonly counts: ReadonlyArray<Count>
+  status: SpendStatus
+  amountMicros: Micros
+  swept: boolean
+}
+
+type Decided = Extract<JournalEvent, { type: "spend.decided" }>
+
+const purchaseName = (key: ApiKey, purchase: string | null) => `${key.label}'s purchase ${purchase}`
+
+export const nameOfSpend = ({ shape, purchase }: BookedSpend) => purchaseName(shape.key, purchase)
+
+/** A second set of books, kept from the journal's events alone. Posting an entry that breaks a rule throws. */
+export const makeBooks = ({ policy, budgets, keys }: Setup) => {
+  const tallies = makeTallies()
+  const shapes = new Map<string, Shape>()
+  const spends = new Map<string, BookedSpend>()
+  /** Oldest first. */
+  const open = new Set<BookedSpend>()
+  const actions = new Map<string, Action>()
+  /** By key: the idempotency keys that have had a hold. */
+  const purchases = new Map([...keys.keys()].map((keyId) => [keyId, new Set<string | null>()]))
+  const totals = { spentMicros: 0, heldMicros: 0, clockMs: 0 }
+  /** What has moved since the checker last compared it with the ledger. */
+  const touched = { tallies: new Set<Tally>(), spends: new Set<BookedSpend>() }
+
+  const allowance: Limit = {
+    id: "allowance",
+    entityType: "api_key",
+    entityId: "*",
+    limitMicros: policy.unattended_daily_limit === null ? Infinity : toMicros(policy.unattended_daily_limit, "floor"),
+    resetInterval: "daily",
+    timeZone: "UTC",
+    policy: "soft_block",
+  }
+
+  const nameOfTally = ({ limit, label }: Tally) => {
+    const [type, id] = [limit.entityType, label.slice(label.indexOf(":") + 1)]
+    const entity = `${type} ${keys.get(id)?.label ?? id}`.trim()
+    return `the ${limit === allowance ? "allowance" : `${limit.resetInterval ?? "total"} budget`} of ${entity}`
+  }
+
+  // An agent's requests vary only in amount and category, so this cache is bounded by the cast.
+  const shapeOf = (keyId: string, request: SpendRequest): Shape => {
+    const known = shapes.get(keyId + request.category)
+    if (known !== undefined) return known
+    const key = keys.get(keyId)
+    if (key === undefined) throw new Violation("lifecycle", "The journal has a spend by a key that does not exist.")
+    const traits = {
+      merchant: request.merchant === null ? null : classifyMerchant(request.merchant),
+      category: request.category && categorySlug(request.category),
+      keyId,
+      model: request.model,
+      source: request.source,
+    }
+    const skipping = compilePolicy(policy).rules.filter(
+      (each) => each.rule.skip_allowance && matchesTraits(each, traits),
+    )
+    const shape: Shape = {
+      key,
+      tallies: tallies.matching(budgets, key, request),
+      allowance: tallies.of(allowance, `api_key:${keyId}`),
+      skipsAllowance: (amountMicros) => skipping.some((each) => matchesAmount(each, amountMicros)),
+    }
+    shapes.set(keyId + request.category, shape)
+    return shape
+  }
+
+  const touch = (shape: Shape) => {
+    for (const tally of shape.tallies) touched.tallies.add(tally)
+    touched.tallies.add(shape.allowance)
+  }
+
+  const enter = (spend: BookedSpend, sign: 1 | -1) => {
+    const column = spend.status === "held" ? "heldMicros" : "spentMicros"
+    for (const count of spend.counts) count[column] += sign * spend.amountMicros
+    totals[column] += sign * spend.amountMicros
+    touched.spends.add(spend)
+  }
+
+  const useApproval = (name: string, { actionId, request }: Decided, key: ApiKey, atMs: number) => {
+    const action = actions.get(actionId ?? "")
+    if (action?.status !== "approved" || atMs >= action.expiresAtMs) {
+      const state = action?.status === "approved" ? "expired" : (action?.status ?? "missing")
+      throw new Violation("approvals", `${name} was let through on an approval that is ${state}.`)
+    }
+    const { subject } = action
+    if (action.keyId !== key.id || subject.kind !== "spend" || request.amountMicros > subject.request.amountMicros)
+      throw new Violation("approvals", `${name} was let through on the approval of something else.`)
+    actions.set(action.id, { ...action, status: "executed" })
+  }
+
+  const decided = (event: Decided, keyId: string, atMs: number) => {
+    const { request, spendId, reasonCodes } = event
+    const { amountMicros, idempotencyKey: purchase } = request
+    const shape = shapeOf(keyId, request)
+    const name = () => `${purchaseName(shape.key, purchase)} (${formatMicros(amountMicros)})`
+    const over = (tally: Tally) => amountMicros > roomIn(tally, atMs)
+    const overOf = (kind: Limit["policy"]) =>
+      shape.tallies.filter((tally) => tally.limit.policy === kind && over(tally))
+    const past = (tally: Tally) => `${nameOfTally(tally)} had ${formatMicros(roomIn(tally, atMs))} left`
+    touch(shape)
+
+    if (event.verdict !== "approve") {
+      const [code] = reasonCodes
+      if (code === "unattended_limit" && !over(shape.allowance))
+        throw new Violation(
+          "allowance",
+          `${name()} was sent to a human as over the allowance, but ${past(shape.allowance)}.`,
+        )
+      if (code !== "over_budget" && code !== "over_soft_budget") return
+      const refusing = overOf(code === "over_budget" ? "strict_block" : "soft_block")
+      if (refusing.length === 0) throw new Violation("limits", `${name()} was refused as over budget, but it fits.`)
+      for (const tally of refusing) tally.refusals++
+      return
+    }
+
+    if (spendId === null || spends.has(spendId))
+      throw new Violation("lifecycle", `${name()} was approved with no new hold.`)
+    if (purchases.get(keyId)?.has(purchase)) throw new Violation("idempotency", `${name()} was held twice.`)
+    purchases.get(keyId)?.add(purchase)
+    const byHuman = reasonCodes[0] === "human_approved"
+    if (byHuman) useApproval(name(), event, shape.key, atMs)
+    const broken = overOf("strict_block")[0] ?? (byHuman ? undefined : overOf("soft_block")[0])
+    if (broken !== undefined) throw new Violation("limits", `${name()} was approved when ${past(broken)}.`)
+    if (!byHuman && !shape.skipsAllowance(amountMicros)) {
+      if (over(shape.allowance))
+        throw new Violation("allowance", `${name()} was approved with no human when ${past(shape.allowance)}.`)
+      // Simulated agents never settle above their hold, so this is all that a spend draws.
+      countAt(shape.allowance, atMs).spentMicros += amountMicros
+    }
+
+    const spend: BookedSpend = {
+      id: spendId,
+      shape,
+      purchase,
+      atMs,
+      heldMicros: amountMicros,
+      byHuman,
+      counts: shape.tallies.map((tally) => countAt(tally, atMs)),
+      status: "held",
+      amountMicros,
+      swept: false,
+    }
+    spends.set(spendId, spend)
+    open.add(spend)
+    enter(spend, 1)
+    for (const tally of shape.tallies)
+      tally.peakMicros = Math.max(tally.peakMicros, tally.count.spentMicros + tally.count.heldMicros)
+  }
+
+  const close = (id: string, status: SpendStatus, amountMicros: Micros | null) => {
+    const spend = spends.get(id)
+    const swept = amountMicros === null
+    if (spend === undefined) throw new Violation("lifecycle", `A spend that was never held was ${status}.`)
+    if (spend.status !== "held" && (swept || !spend.swept))
+      throw new Violation("lifecycle", `${nameOfSpend(spend)} was ${status} when it was already ${spend.status}.`)
+    enter(spend, -1)
+    enter(Object.assign(spend, { status, amountMicros: amountMicros ?? spend.heldMicros, swept }), 1)
+    open.delete(spend)
+    touch(spend.shape)
+  }
+
+  const answered = (action: Action, atMs: number) => {
+    const before = actions.get(action.id)
+    if (before?.status !== "pending" || atMs >= before.expiresAtMs)
+      throw new Violation("approvals", `A request of ${action.keyLabel} was decided when it was no longer pending.`)
+    actions.set(action.id, action)
+    const { subject } = action
+    if (subject.kind !== "budget_increase" || action.status !== "approved") return
+    const tally = tallies.all.get(subject.budgetId + subject.label)
+    if (tally === undefined)
+      throw new Violation("counters", `${action.keyLabel} had a budget raised that it never used.`)
+    countAt(tally, atMs).raisedMicros += subject.requestedMicros
+    touched.tallies.add(tally)
+  }
+
+  const post = ({ event, actor, atMs, notices }: StoredEntry) => {
+    if (atMs < totals.clockMs) throw new Violation("time", "A journal entry is dated before the one ahead of it.")
+    totals.clockMs = atMs
+    for (const notice of notices) if (notice.type === "action.created") actions.set(notice.action.id, notice.action)
+    if (event.type === "spend.decided") decided(event, actor.id, atMs)
+    else if (event.type === "spend.settled") close(event.spendId, "settled", event.amountMicros)
+    else if (event.type === "spend.released") close(event.spendId, "released", 0)
+    else if (event.type === "spends.swept") for (const id of event.spendIds) close(id, "settled", null)
+    else if (event.type === "action.decided") answered(event.action, atMs)
+  }
+
+  return { post, spends, open, actions, tallies: tallies.all, totals, touched, nameOfTally }
+}
+
+export type Books = ReturnType<typeof makeBooks>

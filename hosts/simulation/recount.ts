@@ -1,0 +1,94 @@
+import { DAY_MS, HOUR_MS, MINUTE_MS } from "../../core/ledger/time.ts"
+import { classifyMerchant } from "../../core/scoring/merchant.ts"
+import { categorySlug } from "../../core/scoring/v1.ts"
+import type { Budget } from "../../ports/model/budget.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import type { SpendRequest } from "../../ports/model/spend.ts"
+import { wallMs } from "./wall-clock.ts"
+
+// A second opinion on which counters a spend moves, and when they reset. It uses nothing of core/budgets on purpose.
+
+export type Limit = Pick<
+  Budget,
+  "id" | "entityType" | "entityId" | "limitMicros" | "resetInterval" | "timeZone" | "policy"
+>
+
+/** What one entity has used of one limit in one period. */
+export interface Count {
+  readonly period: number
+  spentMicros: Micros
+  heldMicros: Micros
+  raisedMicros: Micros
+}
+
+export interface Tally {
+  readonly limit: Limit
+  readonly label: string
+  /** Replaced at each reset. A spend keeps the count that it was held in, so closing it late moves no current one. */
+  count: Count
+  peakMicros: Micros
+  refusals: number
+}
+
+/** A number that is the same all through a period, and different in the next. */
+const periodOf = ({ resetInterval, timeZone }: Limit, atMs: number): number => {
+  if (resetInterval === null) return 0
+  if (resetInterval === "minutely") return Math.floor(atMs / MINUTE_MS)
+  const wall = wallMs(atMs, timeZone)
+  if (resetInterval === "hourly") return atMs - (wall % HOUR_MS)
+  const day = Math.floor(wall / DAY_MS)
+  if (resetInterval === "daily") return day
+  // Day 0 was a Thursday.
+  if (resetInterval === "weekly") return Math.floor((day + 3) / 7)
+  const date = new Date(wall)
+  return date.getUTCFullYear() * 12 + (resetInterval === "monthly" ? date.getUTCMonth() : 0)
+}
+
+const emptyCount = (period: number): Count => ({ period, spentMicros: 0, heldMicros: 0, raisedMicros: 0 })
+
+export const countAt = (tally: Tally, atMs: number): Count => {
+  const period = periodOf(tally.limit, atMs)
+  if (tally.count.period !== period) tally.count = emptyCount(period)
+  return tally.count
+}
+
+export const roomIn = (tally: Tally, atMs: number): Micros => {
+  const { spentMicros, heldMicros, raisedMicros } = countAt(tally, atMs)
+  return Math.max(0, tally.limit.limitMicros + raisedMicros - spentMicros - heldMicros)
+}
+
+/** The names under which the ledger should count this request for this limit. */
+const labelsUnder = ({ entityType, entityId }: Limit, key: ApiKey, request: SpendRequest): ReadonlyArray<string> => {
+  const merchant = request.merchant === null ? null : classifyMerchant(request.merchant)
+  if (entityType === "merchant" && entityId !== "*")
+    return merchant?.coveredBy.includes(entityId) ? [`within:${entityId}`] : []
+  const tags = Object.entries({ ...request.tags, ...key.tags }).map(([name, value]) => `${name}=${value}`)
+  const ids = {
+    org: [null],
+    user: [key.user],
+    api_key: [key.id],
+    agent: [request.agentId],
+    session: [request.sessionId],
+    tag: tags.length > 0 ? tags : [null],
+    customer: [key.tags.customer ?? request.customer],
+    merchant: [merchant?.id],
+    category: [request.category && categorySlug(request.category)],
+  }[entityType]
+  return ids.filter((id) => entityId === "*" || id === entityId).map((id) => `${entityType}:${id ?? ""}`)
+}
+
+export const makeTallies = () => {
+  const all = new Map<string, Tally>()
+  const of = (limit: Limit, label: string): Tally => {
+    const tally = all.get(limit.id + label) ?? { limit, label, count: emptyCount(0), peakMicros: 0, refusals: 0 }
+    all.set(limit.id + label, tally)
+    return tally
+  }
+  return {
+    all,
+    of,
+    matching: (limits: ReadonlyArray<Limit>, key: ApiKey, request: SpendRequest): ReadonlyArray<Tally> =>
+      limits.flatMap((limit) => labelsUnder(limit, key, request).map((label) => of(limit, label))),
+  }
+}

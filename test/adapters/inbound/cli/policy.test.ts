@@ -1,0 +1,91 @@
+import { writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { launch, OWNER_KEY, startNode, tempFolder } from "../../../support/hosts.ts"
+
+const saved = (content) => {
+  const path = join(tempFolder(), "file.json")
+  writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content))
+  return path
+}
+
+const policy = (args, env) => launch(["policy", ...args], env).exited
+
+const CARDS = { name: "cards", category: "gift_card", amount_over: 5, never: "approve" }
+const LAX = { name: "any card", effect: "approve", category: "gift_card", amount_up_to: 20 }
+
+describe("on files alone", () => {
+  it("passes a policy saved with a BOM and CRLF, and warns of a rule that can never apply", async () => {
+    const rules = [LAX, { name: "no cards", effect: "block", category: "gift_card" }]
+    const text = JSON.stringify({ rules, expectations: [CARDS] }, null, 2).replaceAll("\n", "\r\n")
+    const { code, stdout } = await policy(["verify", saved(`\ufeff${text}`)])
+    expect(code).toBe(0)
+    expect(stdout).toMatch(/^Warning: the rule "any card" can never apply.*\nPassed: .* 1 expectation on/)
+  })
+
+  it("prints the smallest spend that breaks an expectation, and exits 1", async () => {
+    const file = saved({ rules: [LAX], expectations: [CARDS] })
+    const { code, stdout } = await policy(["verify", file])
+    expect(code).toBe(1)
+    expect(stdout).toMatch(/Broken expectation "cards".*\n {2}\$5\.000001 at .*category gift_card.*\n {2}gets approve/)
+    expect(JSON.parse((await policy(["verify", "--json", file])).stdout)).toMatchObject({
+      passed: false,
+      breaches: [{ name: "cards", verdict: "approve", spend: { amount: 5.000001, key_id: null } }],
+    })
+  })
+
+  it("names a mistake by its path", async () => {
+    const { code, stderr } = await policy(["verify", saved({ rules: [{ name: "x", effect: "allow" }] })])
+    expect([code, stderr]).toEqual([1, expect.stringContaining("file.json: rules[0].effect: must be one of")])
+  })
+
+  it("lists loosenings first, and exits 1 on a change only if asked", async () => {
+    const old = saved({ rules: [] })
+    const next = saved({ rules: [{ name: "no ads", effect: "block", category: "ads" }, LAX] })
+    const { code, stdout } = await policy(["diff", old, next])
+    expect(code).toBe(0)
+    expect(stdout).toMatch(/^Looser: .* becomes approve \(rule_approve, "any card"\)\n {2}such as \$.* to \$20\.00 at/)
+    expect(stdout.lastIndexOf("Looser")).toBeLessThan(stdout.indexOf("Stricter"))
+    expect((await policy(["diff", old, next, "--exit-code"])).code).toBe(1)
+    expect(await policy(["diff", old, old, "--exit-code"])).toMatchObject({ code: 0, stdout: "No verdict changes.\n" })
+  })
+})
+
+describe("on a deployment", () => {
+  let server, env
+  beforeAll(async () => {
+    server = await startNode()
+    env = { SPENDGATE_URL: server.url, SPENDGATE_OWNER_KEY: OWNER_KEY }
+    const agent = await server.agent({ label: "worker" })
+    // More than one page of the journal.
+    await Promise.all(Array.from({ length: 210 }, () => agent.spend(0.01)))
+    await agent.spend(0.5, { merchant: "anthropic.com" })
+  })
+  afterAll(() => server.stop())
+
+  it("backtests the whole journal, and changes nothing", async () => {
+    const newest = () => server.owner("GET", "/audit?limit=1")
+    const before = await newest()
+    expect((await policy(["backtest"], env)).stdout).toMatch(/^No difference in 211 decisions/)
+
+    const stricter = saved({ rules: [{ name: "no", effect: "block", merchant: "anthropic.com" }] })
+    const { stdout } = await policy(["backtest", stricter], env)
+    expect(stdout).toMatch(/worker: \$0\.50 at anthropic\.com\n {2}was approve .* would be block \(rule_block\)/)
+    expect(stdout).toContain("1 difference in 211 decisions.\n$2.60 was approved, and $2.10 would have been.")
+
+    const budgets = saved([{ entity_type: "api_key", entity_id: "worker", limit: 2 }])
+    const tight = JSON.parse((await policy(["backtest", "--budgets", budgets, "--json"], env)).stdout)
+    expect([tight.differences.length, tight.approved]).toEqual([11, { was: 2.6, would: 2 }])
+    expect(await newest()).toEqual(before)
+  })
+
+  it("sets the policy, prints it as a file, and shows the exposure that follows", async () => {
+    expect((await policy(["exposure"], env)).stdout).toMatch(/^Unbounded over the next 12 hours: .*model calls/)
+    expect((await policy(["set", saved({ rules: [], unattended_daily_limit: 7 })], env)).stdout).toContain("$7.00")
+    const printed = (await policy([], env)).stdout
+    expect(JSON.parse(printed)).toEqual(await server.owner("GET", "/policy"))
+    expect((await policy(["set", saved(printed)], env)).code).toBe(0)
+    // Whatever the time of day, 24 hours hold one reset: two allowances for each of the two keys.
+    expect((await policy(["exposure", "--hours", "24"], env)).stdout).toMatch(/^At most \$25\.40 .* next 24 hours/)
+  })
+})

@@ -1,0 +1,183 @@
+import { randomBytes } from "node:crypto"
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest"
+import { HOSTS, standIn } from "../../../support/hosts.ts"
+
+const PAY_TO = `0x${"Cd".repeat(20)}`
+const PAYER = `0x${"Ef".repeat(20)}`
+const decode = (header) => JSON.parse(Buffer.from(header, "base64").toString())
+
+/** The statuses and bodies of the seller, against a scripted facilitator. Real payments are tested on a chain. */
+describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
+  let facilitator
+  let server
+  let script
+  let requirement
+  beforeAll(async () => {
+    facilitator = await standIn((request, response) => script[request.url.slice(1)](request, response))
+    server = await start({ PAY_TO, FACILITATOR_URL: facilitator.url, ANON_DAILY_LIMIT: "0", KEY_DAILY_LIMIT: "0" })
+    requirement = (await server.call("GET", "/.well-known/x402")).body.resources[0].accepts[0]
+  })
+  beforeEach(() => {
+    facilitator.requests.length = 0
+    script = {
+      verify: () => ({ isValid: true }),
+      settle: () => ({ success: true, transaction: "0x1", network: "eip155:8453" }),
+    }
+  })
+  afterAll(() => Promise.all([server.stop(), facilitator.stop()]))
+
+  const sign = (authorization, rest) => ({
+    x402Version: 2,
+    accepted: requirement,
+    payload: {
+      signature: "0xabc123",
+      authorization: {
+        from: PAYER,
+        to: PAY_TO,
+        value: "1000",
+        validAfter: "0",
+        validBefore: "9",
+        nonce: `0x${randomBytes(32).toString("hex")}`,
+        ...authorization,
+      },
+    },
+    ...rest,
+  })
+  const pay = (payment, body = { amount: 0.2 }, options = {}, to = server) =>
+    to.call("POST", "/v1/score", {
+      body,
+      headers: { "payment-signature": Buffer.from(JSON.stringify(payment)).toString("base64") },
+      ...options,
+    })
+  const paths = () => facilitator.requests.map(({ url }) => url)
+
+  it("challenges in a header that the body mirrors, over REST and MCP", async () => {
+    const { status, headers, body } = await server.call("POST", "/v1/score", {
+      body: { amount: 1 },
+      headers: { "x-payment": "not base64!" },
+    })
+    const challenge = decode(headers.get("payment-required"))
+    expect(challenge).toMatchObject({
+      x402Version: 2,
+      resource: { url: `${server.url}/v1/score` },
+      accepts: [{ scheme: "exact", amount: "1000", payTo: PAY_TO, extra: { name: "USD Coin" } }],
+    })
+    expect([status, body]).toEqual([
+      402,
+      { ...challenge, quota: expect.any(Object), waitlist_url: `${server.url}/pro` },
+    ])
+    const viaMcp = await server.call("POST", "/mcp", {
+      body: { jsonrpc: "2.0", id: 7, method: "tools/call", params: { name: "score_spend", arguments: { amount: 1 } } },
+    })
+    expect(viaMcp).toMatchObject({ status: 402, body: { id: 7, error: { code: -32002, data: challenge } } })
+    expect(decode(viaMcp.headers.get("payment-required"))).toEqual(challenge)
+  })
+
+  it("settles once, and replays only for the same payment, spend and caller", async () => {
+    const payment = sign()
+    const first = await pay(payment, undefined, {
+      headers: { "x-payment": JSON.stringify(payment), "idempotency-key": "mine" },
+    })
+    expect(first.body.detail.payment).toEqual({
+      payer: PAYER,
+      transaction: "0x1",
+      network: "eip155:8453",
+      replayed: false,
+    })
+    expect(decode(first.headers.get("payment-response"))).toMatchObject({ success: true, transaction: "0x1" })
+    expect(JSON.parse(facilitator.requests[1].body)).toEqual({
+      x402Version: 2,
+      paymentPayload: payment,
+      paymentRequirements: requirement,
+    })
+    expect(facilitator.requests[1].headers["idempotency-key"]).toMatch(/^[0-9a-f]{64}$/)
+
+    const { nonce } = payment.payload.authorization
+    const again = await pay(sign({ nonce: `0x${nonce.slice(2).toUpperCase()}` }), { amount: "0.20" })
+    expect(again.body).toEqual({
+      ...first.body,
+      detail: { ...first.body.detail, payment: { ...first.body.detail.payment, replayed: true } },
+    })
+
+    const { api_key: key } = (await server.call("POST", "/v1/keys")).body
+    const abuses = [
+      pay(payment, { amount: 5000 }),
+      pay({ payload: { authorization: { nonce } } }),
+      pay(sign({ nonce, validBefore: "8" })),
+      pay({ ...payment, extensions: { "payment-identifier": { info: { id: "another-buyer-0001" } } } }),
+      pay(payment, undefined, { key }),
+    ]
+    for (const { status, body, headers } of await Promise.all(abuses)) {
+      expect([status, body.error.code, headers.get("payment-required")]).toEqual([402, "payment_replay", null])
+    }
+    expect(paths()).toEqual(["/verify", "/settle"])
+    expect(server.logs()).not.toContain("abc123")
+  })
+
+  it("refuses a payment on other terms without asking the facilitator", async () => {
+    const wrong = [
+      sign({}, { x402Version: "2" }),
+      sign({}, { accepted: { ...requirement, asset: 5 } }),
+      sign({}, { accepted: { ...requirement, amount: "1" } }),
+      sign({ value: "1001" }),
+      sign({ to: PAYER }),
+      sign({ nonce: 7 }),
+      sign({}, { payload: null }),
+    ]
+    for (const payment of wrong) {
+      const { status, body } = await pay(payment)
+      expect([status, typeof body.error, body.waitlist_url]).toEqual([402, "string", undefined])
+    }
+    expect(paths()).toEqual([])
+  })
+
+  it.each([
+    ["verify", { isValid: false, invalidReason: "insufficient_funds" }],
+    ["settle", { success: false, errorReason: "insufficient_funds", transaction: "" }],
+  ])("withholds the score when %s refuses, and lets the payment be tried again", async (stage, refusal) => {
+    const [payment, accept] = [sign(), script[stage]]
+    script[stage] = (_, response) => response.writeHead(400).end(JSON.stringify(refusal))
+    const { status, body } = await pay(payment)
+    expect([status, body.error, body.score]).toEqual([402, expect.stringContaining("insufficient_funds"), undefined])
+    script[stage] = accept
+    expect((await pay(payment)).body.detail.payment.replayed).toBe(false)
+  })
+
+  it("answers 502 with a challenge when verifying fails", async () => {
+    script.verify = () => null
+    const { status, body, headers } = await pay(sign())
+    expect([status, body, headers.has("payment-required")]).toEqual([
+      502,
+      { error: expect.objectContaining({ code: "facilitator_error" }) },
+      true,
+    ])
+  })
+
+  it("never invites a second signature while a settlement is unknown, and resumes without verifying", async () => {
+    const [payment, succeed] = [sign(), script.settle]
+    const unclear = [
+      (_, response) => response.writeHead(500).end("{}"),
+      () => ({ success: false, errorReason: "invalid_exact_evm_nonce_already_used" }),
+      () => ({ success: false, errorReason: "insufficient_funds" }),
+    ]
+    for (script.settle of unclear) {
+      const { status, headers } = await pay(payment)
+      expect([status, headers.has("payment-required"), headers.has("retry-after")]).toEqual([502, false, true])
+    }
+    script.settle = succeed
+    expect((await pay(payment)).status).toBe(200)
+    expect(paths()).toEqual(["/verify", ...Array(4).fill("/settle")])
+  })
+
+  it("serves a pending settlement as paid", async () => {
+    script.settle = () => ({ success: false, errorReason: "settlement_pending", transaction: "0x2" })
+    expect((await pay(sign())).body.detail.payment).toMatchObject({ transaction: "0x2", network: "eip155:8453" })
+  })
+
+  it("charges nothing while free scores remain", async () => {
+    const generous = await start({ PAY_TO, FACILITATOR_URL: facilitator.url })
+    onTestFinished(() => generous.stop())
+    expect((await pay(sign(), undefined, {}, generous)).body).toMatchObject({ quota: { used_today: 1, paid_today: 0 } })
+    expect(paths()).toEqual([])
+  })
+})
