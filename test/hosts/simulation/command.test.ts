@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { afterEach, expect, it, vi } from "vitest"
-import { runSimulation } from "../../../hosts/node/cli/simulate-run.ts"
+import { runSimulation } from "../../../hosts/simulation/run.ts"
 import { launch, tempFolder } from "../../support/hosts.ts"
 import { altering, BUSY } from "./support.ts"
 

@@ -5,7 +5,7 @@ import { join } from "node:path"
 import * as Either from "effect/Either"
 import stringWidth from "string-width"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import { readAmount } from "../../../../hosts/node/cli/amount.ts"
+import { readAmount } from "../../../../adapters/inbound/cli/amount.ts"
 import { BIN, clientFor, launch, OFFLINE, OWNER_KEY, standIn, startNode, tempFolder } from "../../../support/hosts.ts"
 import { mcpOverHttp, mcpOverStdio } from "../../../support/mcp.ts"
 

@@ -35,5 +35,5 @@ export const simulateCommand = Command.make(
       "Also write the results, with charts, to one HTML file. Example: spendgate simulate --report report.html",
     ),
   },
-  (args) => Effect.promise(async () => (await import("./simulate-run.ts")).runSimulation(args)),
+  (args) => Effect.promise(async () => (await import("./run.ts")).runSimulation(args)),
 ).pipe(Command.withDescription("Try a policy on simulated agents. Nothing real is spent or stored."))

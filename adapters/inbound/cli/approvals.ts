@@ -1,6 +1,6 @@
-import type { ReplyOf } from "../../../adapters/sdk/client/call.ts"
 import { ACTION_STATUSES } from "../../../ports/model/action.ts"
 import { toMicros, toUsd } from "../../../ports/model/money.ts"
+import type { ReplyOf } from "../../sdk/client/call.ts"
 import { scopeOf } from "./budgets.ts"
 import type { Family } from "./command.ts"
 import { gather, moreAfter, paging } from "./lists.ts"

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs"
 import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
+import { SetupError } from "../../../hosts/service/env.ts"
 import { pathText, problemsOf } from "../../../ports/model/parser.ts"
-import { SetupError } from "../../service/env.ts"
 import { printable } from "./printable.ts"
 
 /** Reads a file that a person saved. The decoder drops a BOM, and JSON takes CRLF as it comes. */

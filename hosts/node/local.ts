@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
-import { incomingFrom, responseFrom } from "../../../adapters/inbound/http/web-standard.ts"
-import { makeCall } from "../../../adapters/sdk/client/call.ts"
-import { Records } from "../../../ports/records.ts"
-import { SetupError } from "../../service/env.ts"
-import { handlerFrom } from "../../service/routes.ts"
-import { databaseIn } from "../data-folder.ts"
-import { type NodeService, openService } from "../service.ts"
-import { CommandFailure, EXIT } from "./failure.ts"
+import { CommandFailure, EXIT } from "../../adapters/inbound/cli/failure.ts"
+import { incomingFrom, responseFrom } from "../../adapters/inbound/http/web-standard.ts"
+import { makeCall } from "../../adapters/sdk/client/call.ts"
+import { Records } from "../../ports/records.ts"
+import { SetupError } from "../service/env.ts"
+import { handlerFrom } from "../service/routes.ts"
+import { databaseIn } from "./data-folder.ts"
+import { type NodeService, openService } from "./service.ts"
 
 /**
  * To a server, SPENDGATE_OWNER_KEY says who the owner is. Here it is only the key being presented: passed on, it would

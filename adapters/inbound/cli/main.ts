@@ -1,5 +1,5 @@
-import { SpendGateError } from "../../../adapters/sdk/client/call.ts"
-import { VERSION } from "../../../adapters/wire/common.ts"
+import { SpendGateError } from "../../sdk/client/call.ts"
+import { VERSION } from "../../wire/common.ts"
 import { type Family, type Runnable, runnable } from "./command.ts"
 import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"
 import { helpFor, section, usageOf } from "./help.ts"
@@ -8,13 +8,19 @@ import { printable } from "./printable.ts"
 import { tokensOf } from "./syntax.ts"
 
 const simulate = async (): Promise<Family> => [
-  runnable((await import("./simulate.ts")).simulateCommand, ["", "--policy policy.json --seed 7 --report month.html"]),
+  runnable((await import("../../../hosts/simulation/command.ts")).simulateCommand, [
+    "",
+    "--policy policy.json --seed 7 --report month.html",
+  ]),
 ]
 
 /** Each is loaded only when it is asked for. */
 const NOUNS = new Map<string, readonly [about: string, load: () => Promise<Family>]>([
-  ["serve", ["Run the server", async () => (await import("./serve.ts")).serve]],
-  ["mcp", ["Serve MCP over standard input and output", async () => (await import("./serve.ts")).mcp]],
+  ["serve", ["Run the server", async () => (await import("../../../hosts/node/commands.ts")).serve]],
+  [
+    "mcp",
+    ["Serve MCP over standard input and output", async () => (await import("../../../hosts/node/commands.ts")).mcp],
+  ],
   ["connect", ["Make a key, and print a client's settings", async () => (await import("./connect.ts")).connect]],
   ["score", ["Score one spend; needs no key", async () => (await import("./score.ts")).score]],
   ["approvals", ["See and decide what agents ask", async () => (await import("./approvals.ts")).approvals]],

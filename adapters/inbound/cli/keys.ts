@@ -1,5 +1,5 @@
-import type { ReplyOf } from "../../../adapters/sdk/client/call.ts"
-import { SpendGateError } from "../../../adapters/sdk/client/call.ts"
+import type { ReplyOf } from "../../sdk/client/call.ts"
+import { SpendGateError } from "../../sdk/client/call.ts"
 import { command, type Family } from "./command.ts"
 import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"
 import { allKeys, keyIdOf } from "./lists.ts"

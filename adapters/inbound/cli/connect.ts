@@ -1,12 +1,12 @@
 import { realpathSync } from "node:fs"
-import { urlSetting } from "../../service/env.ts"
+import { DEFAULT_HOST, DEFAULT_PORT } from "../../../hosts/node/commands.ts"
+import { urlSetting } from "../../../hosts/service/env.ts"
 import { CLIENT_NAMES, CLIENTS } from "./clients.ts"
 import type { Family } from "./command.ts"
 import { identity, tagsFrom } from "./keys.ts"
 import { keywordArgument, optional, text } from "./options.ts"
 import { show } from "./output.ts"
 import { ownerCommand, targetOf } from "./owner.ts"
-import { DEFAULT_HOST, DEFAULT_PORT } from "./serve.ts"
 
 export const connect: Family = [
   ownerCommand(

@@ -1,7 +1,7 @@
 import stringWidth from "string-width"
-import type { Results } from "../../simulation/simulate.ts"
-import { faultsOf, humanOf, scopeOf, type Table, tablesOf, verdictOf } from "../../simulation/summary.ts"
-import { printable } from "./printable.ts"
+import { printable } from "../../adapters/inbound/cli/printable.ts"
+import type { Results } from "./simulate.ts"
+import { faultsOf, humanOf, scopeOf, type Table, tablesOf, verdictOf } from "./summary.ts"
 
 const linesOf = ({ title, textColumns, head, rows, foot }: Table): ReadonlyArray<string> => {
   const grid = [head, ...rows, ...(foot ? [foot] : [])].map((cells) => cells.map(printable))

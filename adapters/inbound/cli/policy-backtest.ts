@@ -1,16 +1,16 @@
 import * as Args from "@effect/cli/Args"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import type { Call } from "../../../adapters/sdk/client/call.ts"
-import { presentRequest } from "../../../adapters/wire/spend.ts"
 import { NewBudget } from "../../../core/budgets/manage.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
 import { checkKeyIds } from "../../../core/policy/edit.ts"
+import { SetupError } from "../../../hosts/service/env.ts"
 import type { StoredEntry } from "../../../ports/model/journal.ts"
 import { toUsd } from "../../../ports/model/money.ts"
 import { Policy } from "../../../ports/model/policy.ts"
-import { SetupError } from "../../service/env.ts"
+import type { Call } from "../../sdk/client/call.ts"
+import { presentRequest } from "../../wire/spend.ts"
 import { readJsonFile } from "./json-file.ts"
 import { allKeys, keyIdOf } from "./lists.ts"
 import { argument, optional, text } from "./options.ts"
@@ -79,7 +79,7 @@ export const backtestCommand = ownerCommand(
       policy: file._tag === "Some" ? await readPolicy(call, file.value) : undefined,
       budgets: budgets === undefined ? undefined : await readBudgets(call, budgets),
     }
-    const { backtest } = await import("../../memory/backtest.ts")
+    const { backtest } = await import("../../../hosts/memory/backtest.ts")
     const differences: Array<Difference> = []
     const totals = await backtest(journalOf(call), alternative, (replayed) =>
       json ? differences.push(presentDifference(replayed)) : show(false, presentDifference(replayed), differenceText),

@@ -1,5 +1,5 @@
-import type { ReplyOf } from "../../../adapters/sdk/client/call.ts"
 import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS } from "../../../ports/model/budget.ts"
+import type { ReplyOf } from "../../sdk/client/call.ts"
 import type { Family } from "./command.ts"
 import { mistyped } from "./failure.ts"
 import { gather, keyIdOf, keyLabels } from "./lists.ts"

@@ -1,7 +1,7 @@
 import type * as Command from "@effect/cli/Command"
-import { type Call, makeCall, SpendGateError } from "../../../adapters/sdk/client/call.ts"
-import { setting, urlSetting } from "../../service/env.ts"
-import { dataFolder } from "../data-folder.ts"
+import { dataFolder } from "../../../hosts/node/data-folder.ts"
+import { setting, urlSetting } from "../../../hosts/service/env.ts"
+import { type Call, makeCall, SpendGateError } from "../../sdk/client/call.ts"
 import { command, type Given, type Runnable } from "./command.ts"
 import { CommandFailure, EXIT } from "./failure.ts"
 import { data, json } from "./options.ts"
@@ -47,7 +47,7 @@ export const asOwner = async <A>(target: Target, use: (call: Call) => Promise<A>
       }),
     )
   }
-  const { usingService, requireStoredOwner, callInProcess } = await import("./folder.ts")
+  const { usingService, requireStoredOwner, callInProcess } = await import("../../../hosts/node/local.ts")
   return usingService(target.folder, async (service) => {
     await requireStoredOwner(service, target.folder)
     return use(callInProcess(service, await ownerKey())).catch(

@@ -1,5 +1,5 @@
-import type { Call } from "../../../adapters/sdk/client/call.ts"
 import type { Page } from "../../../ports/model/page.ts"
+import type { Call } from "../../sdk/client/call.ts"
 import { CommandFailure, EXIT, quoted } from "./failure.ts"
 import { optional, text, whole } from "./options.ts"
 import type { Lines } from "./output.ts"

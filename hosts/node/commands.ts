@@ -1,7 +1,7 @@
-import { dataFolder } from "../data-folder.ts"
-import { command, type Family } from "./command.ts"
-import { mistyped } from "./failure.ts"
-import { data, flag, optional, text, whole } from "./options.ts"
+import { command, type Family } from "../../adapters/inbound/cli/command.ts"
+import { mistyped } from "../../adapters/inbound/cli/failure.ts"
+import { data, flag, optional, text, whole } from "../../adapters/inbound/cli/options.ts"
+import { dataFolder } from "./data-folder.ts"
 
 export const DEFAULT_HOST = "127.0.0.1"
 export const DEFAULT_PORT = 43123
@@ -22,7 +22,7 @@ export const serve: Family = [
     async ({ port = DEFAULT_PORT, host = DEFAULT_HOST, memory, data }) => {
       if (memory && data !== undefined) throw mistyped("Give --data or --memory, not both.")
       const folder = memory ? null : dataFolder(process.env, data)
-      await (await import("../serve.ts")).serve(process.env, { host, port, folder })
+      await (await import("./serve.ts")).serve(process.env, { host, port, folder })
     },
   ),
 ]
@@ -36,6 +36,6 @@ export const mcp: Family = [
       examples: ["", "--data ./spendgate-data"],
       takes: { data },
     },
-    async ({ data }) => (await import("../stdio.ts")).serveMcp(process.env, data),
+    async ({ data }) => (await import("./stdio.ts")).serveMcp(process.env, data),
   ),
 ]

@@ -1,9 +1,9 @@
 import * as Either from "effect/Either"
-import { presentKey } from "../../../adapters/wire/key.ts"
 import { NewKey, recoverOwnerKey } from "../../../core/access/keys.ts"
+import { usingService } from "../../../hosts/node/local.ts"
 import { parser } from "../../../ports/model/parser.ts"
+import { presentKey } from "../../wire/key.ts"
 import { CommandFailure, EXIT, mistyped } from "./failure.ts"
-import { usingService } from "./folder.ts"
 import { printable } from "./printable.ts"
 import { ask, hasTerminal } from "./prompt.ts"
 
