@@ -1,10 +1,8 @@
 import { command, type Family } from "../../adapters/inbound/cli/command.ts"
 import { mistyped } from "../../adapters/inbound/cli/failure.ts"
+import { DEFAULT_HOST, DEFAULT_PORT } from "../../adapters/inbound/cli/host.ts"
 import { data, flag, optional, text, whole } from "../../adapters/inbound/cli/options.ts"
 import { dataFolder } from "./data-folder.ts"
-
-export const DEFAULT_HOST = "127.0.0.1"
-export const DEFAULT_PORT = 43123
 
 export const serve: Family = [
   command(

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync, mkdirSync, writeFileSync } from "nod
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import envPaths from "env-paths"
-import { openSqlite, type SqliteDriver } from "../../adapters/outbound/storage/sql/sqlite.ts"
+import type { SqliteDriver } from "../../adapters/outbound/storage/sql/sqlite.ts"
 import { type Env, SetupError, setting } from "../service/env.ts"
 
 /** MCP clients pass arguments with no shell, so `~` arrives unexpanded. */
@@ -41,6 +41,7 @@ export const openDataFolder = async (folder: string): Promise<SqliteDriver> => {
         ? accessSync(file, constants.R_OK | constants.W_OK)
         : writeFileSync(file, "", { flag: "a", mode: 0o600 }),
   )
+  const { openSqlite } = await import("../../adapters/outbound/storage/sql/sqlite.ts")
   return openSqlite(file).catch((error: Error) => {
     throw new SetupError(`Cannot open ${file}: ${error.message}.`)
   })

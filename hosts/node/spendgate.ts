@@ -9,4 +9,4 @@ const isPlainMcp =
   (flag === undefined || (flag === "--data" && folder !== undefined && !folder.startsWith("-") && rest.length === 0))
 
 if (isPlainMcp) await (await import("./stdio-main.ts")).main(folder)
-else await runToExit(async () => (await import("../../adapters/inbound/cli/main.ts")).runCli(process.argv))
+else await runToExit(async () => (await import("./cli.ts")).main(process.argv.slice(2)))

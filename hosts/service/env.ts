@@ -1,3 +1,6 @@
+import * as Either from "effect/Either"
+import { readUrl } from "../../adapters/wire/url.ts"
+
 /** Settings by name: the process's environment, or a Worker's variables and secrets. */
 export type Env = Readonly<Record<string, unknown>>
 
@@ -21,10 +24,5 @@ export const secretSetting = (env: Env, name: string): string | null => {
 /** Without trailing slashes. */
 export const urlSetting = (env: Env, name: string): string | null => {
   const value = setting(env, name)
-  if (value === null) return null
-  if (!/^https?:\/\//i.test(value) || !URL.canParse(value))
-    throw new SetupError(`${name} must be a URL that starts with http:// or https://.`)
-  const { username, password } = new URL(value)
-  if (username !== "" || password !== "") throw new SetupError(`${name} must not contain a user name or password.`)
-  return value.replace(/\/+$/, "")
+  return value && Either.getOrThrowWith(readUrl(name, value), (message) => new SetupError(message))
 }

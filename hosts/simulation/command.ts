@@ -1,39 +1,37 @@
-import * as Args from "@effect/cli/Args"
-import * as Command from "@effect/cli/Command"
-import * as Options from "@effect/cli/Options"
-import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
+import * as Either from "effect/Either"
+import { command, type Family } from "../../adapters/inbound/cli/command.ts"
+import { argument, flag, optional, valued } from "../../adapters/inbound/cli/options.ts"
 
-const text = (name: string, value: string, description: string) =>
-  Options.text(name).pipe(
-    Options.withPseudoName(value),
-    Options.withDescription(description),
-    Options.optional,
-    Options.map(Option.getOrUndefined),
-  )
+const verbatim = (name: string, value: string, about: string) =>
+  optional(valued<string>(name, value, about, Either.right))
 
-export const simulateCommand = Command.make(
-  "simulate",
-  {
-    scenario: Args.text({ name: "scenario.json" }).pipe(
-      Args.withDescription(
-        "The agents, budgets, human and faults. Default: a month with six kinds of agent. Example: spendgate simulate scenario.json --seed 7 --json",
-      ),
-      Args.optional,
-      Args.map(Option.getOrUndefined),
-    ),
-    seed: text("seed", "N", "Fixes every random choice. Default: the scenario's, else 1."),
-    policy: text(
-      "policy",
-      "FILE",
-      "A policy to try in place of the scenario's. Example: spendgate simulate --policy policy.json",
-    ),
-    json: Options.boolean("json").pipe(Options.withDescription("Print the results as JSON.")),
-    report: text(
-      "report",
-      "out.html",
-      "Also write the results, with charts, to one HTML file. Example: spendgate simulate --report report.html",
-    ),
-  },
-  (args) => Effect.promise(async () => (await import("./run.ts")).runSimulation(args)),
-).pipe(Command.withDescription("Try a policy on simulated agents. Nothing real is spent or stored."))
+export const simulate: Family = [
+  command(
+    "simulate",
+    {
+      about: "Try a policy on simulated agents. Nothing real is spent or stored.",
+      examples: ["", "--policy policy.json --seed 7 --report month.html"],
+      takes: {
+        scenario: optional(
+          argument(
+            "scenario.json",
+            "The agents, budgets, human and faults. Default: a month with six kinds of agent. Example: spendgate simulate scenario.json --seed 7 --json",
+          ),
+        ),
+        seed: verbatim("seed", "N", "Fixes every random choice. Default: the scenario's, else 1."),
+        policy: verbatim(
+          "policy",
+          "FILE",
+          "A policy to try in place of the scenario's. Example: spendgate simulate --policy policy.json",
+        ),
+        json: flag("json", "Print the results as JSON."),
+        report: verbatim(
+          "report",
+          "out.html",
+          "Also write the results, with charts, to one HTML file. Example: spendgate simulate --report report.html",
+        ),
+      },
+    },
+    async (given) => (await import("./run.ts")).runSimulation(given),
+  ),
+]

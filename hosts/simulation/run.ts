@@ -1,13 +1,13 @@
 import { closeSync, openSync, statSync, writeFileSync } from "node:fs"
 import { getHeapStatistics } from "node:v8"
 import * as Either from "effect/Either"
+import { failed } from "../../adapters/inbound/cli/failure.ts"
 import { readJsonFile } from "../../adapters/inbound/cli/json-file.ts"
 import { printable } from "../../adapters/inbound/cli/printable.ts"
 import { InvalidInput } from "../../ports/model/errors.ts"
 import { Whole } from "../../ports/model/fields.ts"
 import { problemsOf } from "../../ports/model/parser.ts"
 import { Policy } from "../../ports/model/policy.ts"
-import { SetupError } from "../service/env.ts"
 import { BUILT_IN } from "./built-in.ts"
 import { castOf } from "./cast.ts"
 import { htmlReport } from "./report.ts"
@@ -26,7 +26,7 @@ interface Arguments {
 }
 
 const seedOf = (text: string) =>
-  Either.getOrThrowWith(problemsOf(Whole(0, MAX_SEED), "error")(text), ({ rule }) => new SetupError(`--seed ${rule}.`))
+  Either.getOrThrowWith(problemsOf(Whole(0, MAX_SEED), "error")(text), ({ rule }) => failed(`--seed ${rule}.`))
 
 const scenarioOf = ({ scenario, seed, policy }: Arguments): Scenario => ({
   ...(scenario === undefined ? BUILT_IN : readJsonFile(scenario, ScenarioFile)),
@@ -41,14 +41,14 @@ const checkMemory = (scenario: Scenario) => {
   const bytes = BYTES_PER_PURCHASE * castOf(scenario).reduce((sum, { purchases }) => sum + purchases, 0)
   if (bytes <= getHeapStatistics().heap_size_limit) return
   const setting = `NODE_OPTIONS=--max-old-space-size=${Math.ceil(bytes / 2 ** 20)}`
-  throw new SetupError(`This run would not fit in Node's heap. Shorten it, or set ${setting}.`)
+  throw failed(`This run would not fit in Node's heap. Shorten it, or set ${setting}.`)
 }
 
 const writing = (path: string, write: () => void) => {
   try {
     write()
   } catch (error) {
-    throw new SetupError(printable(`${path}: cannot be written (${(error as NodeJS.ErrnoException).code}).`))
+    throw failed(`${path}: cannot be written (${(error as NodeJS.ErrnoException).code}).`)
   }
 }
 
@@ -60,7 +60,7 @@ const checkReportPath = (path: string, inputs: ReadonlyArray<string | undefined>
     return `${dev} ${ino}`
   }
   if (inputs.some((input) => input !== undefined && identity(input) === identity(path)))
-    throw new SetupError(printable(`--report would overwrite ${path}, which is an input. Give another name.`))
+    throw failed(`--report would overwrite ${path}, which is an input. Give another name.`)
 }
 
 const progressBar = () => {
@@ -89,7 +89,7 @@ export const runSimulation = async (args: Arguments, options: SimulateOptions = 
     .catch((error) => {
       if (!(error instanceof InvalidInput)) throw error
       const file = error.message.startsWith("budgets") ? args.scenario : (args.policy ?? args.scenario)
-      throw new SetupError(printable(`${file}: ${error.message}`))
+      throw failed(`${file}: ${error.message}`)
     })
     .finally(() => onProgress && process.stderr.write("\r\x1b[K"))
 

@@ -1,12 +1,14 @@
 import { realpathSync } from "node:fs"
-import { DEFAULT_HOST, DEFAULT_PORT } from "../../../hosts/node/commands.ts"
-import { urlSetting } from "../../../hosts/service/env.ts"
+import * as Either from "effect/Either"
+import { readUrl } from "../../wire/url.ts"
 import { CLIENT_NAMES, CLIENTS } from "./clients.ts"
 import type { Family } from "./command.ts"
+import { failed } from "./failure.ts"
+import { DEFAULT_HOST, DEFAULT_PORT } from "./host.ts"
 import { identity, tagsFrom } from "./keys.ts"
 import { keywordArgument, optional, text } from "./options.ts"
 import { show } from "./output.ts"
-import { ownerCommand, targetOf } from "./owner.ts"
+import { ownerCommand } from "./owner.ts"
 
 export const connect: Family = [
   ownerCommand(
@@ -23,11 +25,11 @@ export const connect: Family = [
         ...identity,
       },
     },
-    async (call, { client, label = client, url: typedUrl, user, tags, json, data }) => {
-      const target = targetOf(data)
-      const given =
-        urlSetting({ "--url": typedUrl }, "--url")?.replace(/\/(v1|mcp)$/, "") ?? ("url" in target ? target.url : null)
-      const url = given ?? urlSetting(process.env, "PUBLIC_URL") ?? `http://${DEFAULT_HOST}:${DEFAULT_PORT}`
+    async (call, { client, label = client, url: typedUrl, user, tags, json, data }, host) => {
+      const target = host.targetOf(data)
+      const typed = typedUrl && Either.getOrThrowWith(readUrl("--url", typedUrl), failed).replace(/\/(v1|mcp)$/, "")
+      const given = typed ?? ("url" in target ? target.url : null)
+      const url = given ?? host.publicUrl() ?? `http://${DEFAULT_HOST}:${DEFAULT_PORT}`
       const folder = given === null && "folder" in target ? target.folder : null
       const program = { node: process.execPath, script: realpathSync(process.argv[1] ?? "") }
       // The key is shown once, so it is made only after everything that can still fail.

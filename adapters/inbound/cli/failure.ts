@@ -19,6 +19,9 @@ export class CommandFailure extends Error {
   }
 }
 
+/** A bad file, folder or setting. */
+export const failed = (message: string) => new CommandFailure(EXIT.failed, message)
+
 export const mistyped = (message: string) => new CommandFailure(EXIT.usage, message)
 
 /** What was typed, fit to quote: short, and with no key in it. */

@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs"
 import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
-import { SetupError } from "../../../hosts/service/env.ts"
 import { pathText, problemsOf } from "../../../ports/model/parser.ts"
-import { printable } from "./printable.ts"
+import { failed } from "./failure.ts"
 
 /** Reads a file that a person saved. The decoder drops a BOM, and JSON takes CRLF as it comes. */
 export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A => {
@@ -11,7 +10,7 @@ export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A
     try {
       return work()
     } catch (error) {
-      throw new SetupError(printable(`${path}: ${problem(error as NodeJS.ErrnoException)}`))
+      throw failed(`${path}: ${problem(error as NodeJS.ErrnoException)}`)
     }
   }
   const bytes = step(
@@ -26,8 +25,7 @@ export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A
     ({ message }) => `is not valid JSON: ${message}`,
     () => JSON.parse(text),
   )
-  return Either.getOrThrowWith(
-    problemsOf(schema, "error")(value),
-    (problem) => new SetupError(printable(`${path}: ${pathText(problem.path) || "the document"}: ${problem.rule}`)),
+  return Either.getOrThrowWith(problemsOf(schema, "error")(value), (problem) =>
+    failed(`${path}: ${pathText(problem.path) || "the document"}: ${problem.rule}`),
   )
 }

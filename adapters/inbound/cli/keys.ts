@@ -5,7 +5,7 @@ import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"
 import { allKeys, keyIdOf } from "./lists.ts"
 import { argument, data, json, keyword, optional, repeated, text } from "./options.ts"
 import { show, table, utc } from "./output.ts"
-import { asOwner, keyInEnvironment, ownerCommand, targetOf } from "./owner.ts"
+import { asOwner, ownerCommand } from "./owner.ts"
 
 type Key = ReplyOf<"PATCH /v1/admin/keys/:id">
 
@@ -64,16 +64,16 @@ const create = command(
       data,
     },
   },
-  async ({ label, role = "agent", user, tags, json, data }) => {
+  async ({ label, role = "agent", user, tags, json, data }, host) => {
     if (role === "agent" && label === undefined) throw mistyped("--label is required for an agent key.")
     if (role === "owner" && (user !== undefined || tags.length > 0))
       throw mistyped("--user and --tag only apply to an agent key.")
-    const target = targetOf(data)
+    const target = host.targetOf(data)
     const body = { label: label ?? "owner", role, user, tags: tagsFrom(tags) }
-    const issue = () => asOwner(target, (call) => call("POST /v1/admin/keys", { body }))
+    const issue = () => asOwner(host, target, (call) => call("POST /v1/admin/keys", { body }))
     const issueOrRecover = async (folder: string) => {
-      const recover = async () => (await import("./recovery.ts")).recover(folder, label ?? "recovered owner")
-      if (keyInEnvironment() === null) return recover()
+      const recover = async () => (await import("./recovery.ts")).recover(host, folder, label ?? "recovered owner")
+      if (host.ownerKey() === null) return recover()
       return issue().catch((error) => (isKeyRefused(error) ? recover() : Promise.reject(error)))
     }
     show(json, await (role === "owner" && "folder" in target ? issueOrRecover(target.folder) : issue()), (issued) => [

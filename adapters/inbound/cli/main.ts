@@ -1,41 +1,16 @@
 import { SpendGateError } from "../../sdk/client/call.ts"
 import { VERSION } from "../../wire/common.ts"
-import { type Family, type Runnable, runnable } from "./command.ts"
+import type { Family, Noun, Runnable } from "./command.ts"
 import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"
 import { helpFor, section, usageOf } from "./help.ts"
+import type { Host } from "./host.ts"
 import { aligned } from "./output.ts"
 import { printable } from "./printable.ts"
-import { tokensOf } from "./syntax.ts"
 
-const simulate = async (): Promise<Family> => [
-  runnable((await import("../../../hosts/simulation/command.ts")).simulateCommand, [
-    "",
-    "--policy policy.json --seed 7 --report month.html",
-  ]),
-]
-
-/** Each is loaded only when it is asked for. */
-const NOUNS = new Map<string, readonly [about: string, load: () => Promise<Family>]>([
-  ["serve", ["Run the server", async () => (await import("../../../hosts/node/commands.ts")).serve]],
-  [
-    "mcp",
-    ["Serve MCP over standard input and output", async () => (await import("../../../hosts/node/commands.ts")).mcp],
-  ],
-  ["connect", ["Make a key, and print a client's settings", async () => (await import("./connect.ts")).connect]],
-  ["score", ["Score one spend; needs no key", async () => (await import("./score.ts")).score]],
-  ["approvals", ["See and decide what agents ask", async () => (await import("./approvals.ts")).approvals]],
-  ["budgets", ["List, make, change and delete budgets", async () => (await import("./budgets.ts")).budgets]],
-  ["keys", ["List, make, freeze and revoke keys", async () => (await import("./keys.ts")).keys]],
-  ["spends", ["Read and correct the ledger", async () => (await import("./spends.ts")).spends]],
-  ["freeze", ["Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze]],
-  ["policy", ["Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy]],
-  ["simulate", ["Try a policy on simulated agents", simulate]],
-])
-
-const overview = () => [
+const overview = (nouns: ReadonlyArray<Noun>) => [
   `SpendGate ${VERSION}: the spend gate for AI agents.`,
   ...section("Usage", ["spendgate <command> [options]", "spendgate <command> --help"]),
-  ...section("Commands", aligned([...NOUNS].map(([name, [about]]) => [name, about]))),
+  ...section("Commands", aligned(nouns.map(([name, about]) => [name, about]))),
   ...section("Examples", [
     "spendgate serve",
     "spendgate connect claude-code",
@@ -48,15 +23,17 @@ const overview = () => [
 
 /** The command that the first argument names, and the arguments left for it. */
 const choose = ([bare, ...verbs]: Family, args: ReadonlyArray<string>): [Runnable, ReadonlyArray<string>] => {
-  const word = tokensOf(bare.parts, args).find((token) => token.kind === "positional")
+  const takesValue = (arg?: string) => bare.parts.some(({ name, value }) => name === arg && value !== null)
+  const at = args.findIndex((arg, at) => !/^-./.test(arg) && !takesValue(args[at - 1]))
+  const word = args[at]
   if (word === undefined || verbs.length === 0) return [bare, args]
-  const name = `${bare.name} ${word.value.toLowerCase()}`
+  const name = `${bare.name} ${word.toLowerCase()}`
   const chosen = /^\w+ (list|show)$/.test(name) ? bare : verbs.find((verb) => verb.name === name)
-  if (chosen !== undefined) return [chosen, args.toSpliced(word.index, 1)]
+  if (chosen !== undefined) return [chosen, args.toSpliced(at, 1)]
   // After an unknown option, the word is more likely its value: the bare command will name the option.
-  if (args[word.index - 1]?.startsWith("-")) return [bare, args]
+  if (args[at - 1]?.startsWith("-")) return [bare, args]
   const known = verbs.map((verb) => verb.name.slice(bare.name.length + 1)).join(", ")
-  throw mistyped(`${bare.name} has no command ${quoted(word.value)}. Use ${known}, or ${bare.name} alone.`)
+  throw mistyped(`${bare.name} has no command ${quoted(word)}. Use ${known}, or ${bare.name} alone.`)
 }
 
 const exitCodeOf = ({ status, code }: SpendGateError): number => {
@@ -69,36 +46,40 @@ const exitCodeOf = ({ status, code }: SpendGateError): number => {
 const asTyped = (message: string, { parts }: Runnable): string =>
   message.replace(/^\w+(?=: )/, (field) => {
     const option = `--${field.replaceAll("_", "-")}`
-    return parts.some(({ names }) => names.includes(option)) ? option : field
+    return parts.some(({ name }) => name === option) ? option : field
   })
 
 const isHelp = (arg: string) => arg === "--help" || arg === "-h"
 
-const dispatch = async ([first, ...rest]: ReadonlyArray<string>): Promise<void> => {
-  if (first === "help" && rest.length > 0) return dispatch([...rest, "--help"])
-  if (first === undefined || first === "help" || isHelp(first)) return console.log(overview().join("\n"))
+const dispatch = async (
+  [first, ...rest]: ReadonlyArray<string>,
+  nouns: ReadonlyArray<Noun>,
+  host: Host,
+): Promise<void> => {
+  if (first === "help" && rest.length > 0) return dispatch([...rest, "--help"], nouns, host)
+  if (first === undefined || first === "help" || isHelp(first)) return console.log(overview(nouns).join("\n"))
   if (first === "--version" || first === "-v") return console.log(VERSION)
-  const noun = NOUNS.get(first.toLowerCase())
+  const noun = nouns.find(([name]) => name === first.toLowerCase())
   if (noun === undefined) {
     const cause = first.startsWith("-") ? "Options go after the command" : `There is no command ${quoted(first)}`
-    throw mistyped(`${cause}. The commands are ${[...NOUNS.keys()].join(", ")}.`)
+    throw mistyped(`${cause}. The commands are ${nouns.map(([name]) => name).join(", ")}.`)
   }
-  const family = await noun[1]()
+  const family = await noun[2]()
   const [command, args] = choose(family, rest)
   if (args.some(isHelp)) return console.log(helpFor(command, command === family[0] ? family.slice(1) : []).join("\n"))
-  await command.run(args).catch((error) => {
+  await command.run(args, host).catch((error) => {
     if (error instanceof SpendGateError) throw new CommandFailure(exitCodeOf(error), asTyped(error.message, command))
     if (!(error instanceof CommandFailure) || error.exitCode !== EXIT.usage) throw error
     throw mistyped(`${error.message.replace(/\.?$/, ".")} Usage: ${usageOf(command)}`)
   })
 }
 
-export const runCli = async (argv: ReadonlyArray<string>): Promise<void> => {
+export const runCli = async (args: ReadonlyArray<string>, nouns: ReadonlyArray<Noun>, host: Host): Promise<void> => {
   // A reader such as `head` may leave before the end.
   process.stdout.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code !== "EPIPE") throw error
   })
-  await dispatch(argv.slice(2)).catch((error) => {
+  await dispatch(args, nouns, host).catch((error) => {
     if (!(error instanceof CommandFailure)) throw error
     console.error(`spendgate: ${printable(error.message)}`)
     process.exitCode = error.exitCode

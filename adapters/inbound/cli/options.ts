@@ -1,24 +1,37 @@
-import * as Args from "@effect/cli/Args"
-import * as HelpDoc from "@effect/cli/HelpDoc"
-import * as Options from "@effect/cli/Options"
-import * as ValidationError from "@effect/cli/ValidationError"
 import * as Either from "effect/Either"
-import * as Option from "effect/Option"
 import { readAmount } from "./amount.ts"
 import { quoted } from "./failure.ts"
 
-export const optional = <A>(option: Options.Options<A>): Options.Options<A | undefined> =>
-  Options.map(Options.optional(option), Option.getOrUndefined)
+/** One option or argument of a command. */
+export interface Part<A = unknown> {
+  /** `--limit` for an option, and `<id>` for an argument. */
+  readonly name: string
+  /** What stands for an option's value in the help; null if it takes none. */
+  readonly value: string | null
+  readonly about: string
+  readonly occurs: "once" | "optional" | "repeated"
+  /** Given each value that was typed for it. Refuses with a whole sentence. */
+  readonly read: (typed: ReadonlyArray<string>) => Either.Either<A, string>
+}
+
+type Reader<A> = (text: string) => Either.Either<A, string>
+
+export const isOption = ({ name }: Part): boolean => name.startsWith("--")
+
+export const optional = <A>(part: Part<A>): Part<A | undefined> => ({
+  ...part,
+  occurs: "optional",
+  read: (typed) => (typed.length === 0 ? Either.right(undefined) : part.read(typed)),
+})
 
 /** An option whose value `read` understands, or refuses with a reason. */
-const valued = <A>(name: string, kind: string, about: string, read: (text: string) => Either.Either<A, string>) =>
-  Options.text(name).pipe(
-    Options.withPseudoName(kind),
-    Options.withDescription(about),
-    Options.mapEffect((text) =>
-      Either.mapLeft(read(text), (reason) => ValidationError.invalidValue(HelpDoc.p(`--${name}: ${reason}`))),
-    ),
-  )
+export const valued = <A>(name: string, value: string, about: string, read: Reader<A>): Part<A> => ({
+  name: `--${name}`,
+  value,
+  about,
+  occurs: "once",
+  read: ([text = ""]) => Either.mapLeft(read(text), (reason) => `--${name}: ${reason}`),
+})
 
 /** A blank one is refused: `--data "$UNSET"` must not come to mean the default folder. */
 export const text = (name: string, kind: string, about: string) =>
@@ -34,8 +47,8 @@ export const whole = (name: string, min: number, max: number, about: string) =>
   )
 
 const oneOf =
-  <W extends string>(words: ReadonlyArray<W>) =>
-  (value: string): Either.Either<W, string> => {
+  <W extends string>(words: ReadonlyArray<W>): Reader<W> =>
+  (value) => {
     const bare = (word: string) => word.toLowerCase().replace(/[\s_-]/g, "")
     return Either.fromNullable(
       words.find((word) => bare(word) === bare(value)),
@@ -46,17 +59,34 @@ const oneOf =
 export const keyword = <const W extends string>(name: string, words: ReadonlyArray<W>, about: string) =>
   valued(name, "WORD", `${about} One of ${words.join(", ")}.`, oneOf(words))
 
-export const flag = (name: string, about: string) => Options.withDescription(Options.boolean(name), about)
+export const flag = (name: string, about: string): Part<boolean> => ({
+  name: `--${name}`,
+  value: null,
+  about,
+  occurs: "optional",
+  read: (typed) => Either.right(typed.length > 0),
+})
 
-export const repeated = (name: string, kind: string, about: string) =>
-  Options.text(name).pipe(Options.withPseudoName(kind), Options.withDescription(about), Options.repeated)
+export const repeated = (name: string, value: string, about: string): Part<ReadonlyArray<string>> => ({
+  name: `--${name}`,
+  value,
+  about,
+  occurs: "repeated",
+  read: Either.right,
+})
 
-export const argument = (name: string, about: string) => Args.withDescription(Args.text({ name }), about)
+const readArgument = <A>(name: string, about: string, read: Reader<A>): Part<A> => ({
+  name: `<${name}>`,
+  value: null,
+  about,
+  occurs: "once",
+  read: ([text]) =>
+    text === undefined
+      ? Either.left(`Missing argument <${name}>.`)
+      : Either.mapLeft(read(text), (reason) => `${name}: ${reason}`),
+})
 
-const readArgument = <A>(name: string, about: string, read: (text: string) => Either.Either<A, string>) =>
-  Args.mapEffect(argument(name, about), (value) =>
-    Either.mapLeft(read(value), (reason) => HelpDoc.p(`${name}: ${reason}`)),
-  )
+export const argument = (name: string, about: string) => readArgument<string>(name, about, Either.right)
 
 export const dollarsArgument = (name: string, about: string) => readArgument(name, about, readAmount)
 

@@ -1,26 +1,18 @@
-import type * as Command from "@effect/cli/Command"
-import { dataFolder } from "../../../hosts/node/data-folder.ts"
-import { setting, urlSetting } from "../../../hosts/service/env.ts"
-import { type Call, makeCall, SpendGateError } from "../../sdk/client/call.ts"
-import { command, type Given, type Runnable } from "./command.ts"
+import * as Effect from "effect/Effect"
+import { Records } from "../../../ports/records.ts"
+import { type Call, type ClientOptions, makeCall, SpendGateError } from "../../sdk/client/call.ts"
+import { command, type Description, type Runnable } from "./command.ts"
 import { CommandFailure, EXIT } from "./failure.ts"
+import type { Host, Local, Target } from "./host.ts"
 import { data, json } from "./options.ts"
+import type { Given, Takes } from "./parse.ts"
+import { printable } from "./printable.ts"
 import { ask, hasTerminal } from "./prompt.ts"
 
 const REPLY_TIMEOUT_MS = 60_000
 
-export type Target = { readonly url: string } | { readonly folder: string }
-
-/** What is typed outranks the environment: `--data` means the folder even while SPENDGATE_URL is set. */
-export const targetOf = (dataFlag: string | undefined): Target => {
-  const url = dataFlag === undefined ? urlSetting(process.env, "SPENDGATE_URL") : null
-  return url === null ? { folder: dataFolder(process.env, dataFlag) } : { url }
-}
-
-export const keyInEnvironment = (): string | null => setting(process.env, "SPENDGATE_OWNER_KEY")
-
-const ownerKey = async (): Promise<string> => {
-  const key = keyInEnvironment() ?? (hasTerminal() ? await ask("Owner key: ", { hidden: true }) : "")
+const ownerKey = async (host: Host): Promise<string> => {
+  const key = host.ownerKey() ?? (hasTerminal() ? await ask("Owner key: ", { hidden: true }) : "")
   if (key !== "") return key
   throw new CommandFailure(
     EXIT.keyRefused,
@@ -37,9 +29,33 @@ const advising = (advice: Readonly<Record<string, string>>) => (error: unknown) 
   throw new SpendGateError(error.status, error.code, `${error.message} ${advice[error.code]}`)
 }
 
-export const asOwner = async <A>(target: Target, use: (call: Call) => Promise<A>): Promise<A> => {
+/** The warnings of any reply go to standard error, once each, so that no command can forget them. */
+const warningCall = (options: ClientOptions): Call => {
+  const call = makeCall(options)
+  const shown = new Set<unknown>()
+  return async (route, ...input) => {
+    const reply = await call(route, ...input)
+    const { warnings } = reply as { readonly warnings?: unknown }
+    for (const warning of Array.isArray(warnings) ? warnings : []) {
+      if (!shown.has(warning)) console.error(printable(`spendgate: warning: ${warning}`))
+      shown.add(warning)
+    }
+    return reply
+  }
+}
+
+const requireStoredOwner = async ({ run }: Local, folder: string): Promise<void> => {
+  const keys = await run(Effect.flatMap(Records, (records) => records.keys))
+  if (keys.some(({ role, revokedAtMs }) => role === "owner" && revokedAtMs === null)) return
+  throw new CommandFailure(
+    EXIT.keyRefused,
+    `No owner key is stored in ${folder}; a server started with SPENDGATE_OWNER_KEY keeps that key to itself. Set SPENDGATE_URL to the running server's address, or store a key by running \`spendgate keys create --role owner\` at a terminal.`,
+  )
+}
+
+export const asOwner = async <A>(host: Host, target: Target, use: (call: Call) => Promise<A>): Promise<A> => {
   if ("url" in target) {
-    return use(makeCall({ url: target.url, key: await ownerKey(), fetch: overNetwork })).catch(
+    return use(warningCall({ url: target.url, key: await ownerKey(host), fetch: overNetwork })).catch(
       advising({
         unreachable: "Check that it is running, and that SPENDGATE_URL is right.",
         bad_reply: "SPENDGATE_URL must be the server's own address, with the right scheme and no path.",
@@ -47,10 +63,9 @@ export const asOwner = async <A>(target: Target, use: (call: Call) => Promise<A>
       }),
     )
   }
-  const { usingService, requireStoredOwner, callInProcess } = await import("../../../hosts/node/local.ts")
-  return usingService(target.folder, async (service) => {
-    await requireStoredOwner(service, target.folder)
-    return use(callInProcess(service, await ownerKey())).catch(
+  return host.using(target.folder, async (local) => {
+    await requireStoredOwner(local, target.folder)
+    return use(warningCall({ url: "", key: await ownerKey(host), fetch: local.fetch })).catch(
       advising({
         invalid_api_key: `Only owner keys stored in ${target.folder} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
       }),
@@ -58,17 +73,15 @@ export const asOwner = async <A>(target: Target, use: (call: Call) => Promise<A>
   })
 }
 
-interface Shared {
-  readonly json: boolean
-  readonly data: string | undefined
-}
+const SHARED = { json, data }
 
 /** A command that is written once, on the typed client, and runs alike on a server and on a data folder. */
-export const ownerCommand = <const Config extends Command.Command.Config>(
+export const ownerCommand = <T extends Takes>(
   name: string,
-  { takes, ...text }: { about: string; examples: ReadonlyArray<string>; takes: Config },
-  handler: (call: Call, given: Given<Config> & Shared) => Promise<void>,
+  { takes, ...text }: Description<T>,
+  handler: (call: Call, given: Given<T> & Given<typeof SHARED>, host: Host) => Promise<void>,
 ): Runnable =>
-  command(name, { ...text, takes: { own: takes, json, data } }, ({ own, json, data }) =>
-    asOwner(targetOf(data), (call) => handler(call, Object.assign({ json, data }, own as Given<Config>))),
-  )
+  command(name, { ...text, takes: { ...takes, ...SHARED } }, (parsed, host) => {
+    const given = parsed as Given<T> & Given<typeof SHARED>
+    return asOwner(host, host.targetOf(given.data), (call) => handler(call, given, host))
+  })

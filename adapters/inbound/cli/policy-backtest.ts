@@ -1,23 +1,21 @@
-import * as Args from "@effect/cli/Args"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { NewBudget } from "../../../core/budgets/manage.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
 import { checkKeyIds } from "../../../core/policy/edit.ts"
-import { SetupError } from "../../../hosts/service/env.ts"
 import type { StoredEntry } from "../../../ports/model/journal.ts"
 import { toUsd } from "../../../ports/model/money.ts"
 import { Policy } from "../../../ports/model/policy.ts"
 import type { Call } from "../../sdk/client/call.ts"
 import { presentRequest } from "../../wire/spend.ts"
+import { failed } from "./failure.ts"
 import { readJsonFile } from "./json-file.ts"
 import { allKeys, keyIdOf } from "./lists.ts"
 import { argument, optional, text } from "./options.ts"
 import { counted, cut, show, usd, utc } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
 import { verdictText } from "./policy-study.ts"
-import { printable } from "./printable.ts"
 
 /** Stops at the entry that was newest at the start, or a busy server would never let it finish. */
 async function* journalOf(call: Call): AsyncGenerator<StoredEntry> {
@@ -42,10 +40,7 @@ const readBudgets = async (call: Call, file: string) => {
 const readPolicy = async (call: Call, file: string) => {
   const policy = readJsonFile(file, Policy)
   const keyIds = (await allKeys(call)).data.map(({ id }) => id)
-  return Either.getOrThrowWith(
-    checkKeyIds(policy, keyIds),
-    ({ message }) => new SetupError(printable(`${file}: ${message}`)),
-  )
+  return Either.getOrThrowWith(checkKeyIds(policy, keyIds), ({ message }) => failed(`${file}: ${message}`))
 }
 
 const presentDifference = ({ sequence, atMs, key, request, was, would }: Replayed) => ({
@@ -70,16 +65,15 @@ export const backtestCommand = ownerCommand(
     about: "Replay the journal under another policy or other budgets, and list what would have gone differently.",
     examples: ["policy.json", "--budgets budgets.json --json"],
     takes: {
-      file: Args.optional(argument("file", "A policy file, in place of the policy of the time.")),
+      file: optional(argument("file", "A policy file, in place of the policy of the time.")),
       budgets: optional(text("budgets", "FILE", "A JSON list of budgets, in place of the budgets of the time.")),
     },
   },
-  async (call, { file, budgets, json }) => {
+  async (call, { file, budgets, json }, { backtest }) => {
     const alternative = {
-      policy: file._tag === "Some" ? await readPolicy(call, file.value) : undefined,
+      policy: file === undefined ? undefined : await readPolicy(call, file),
       budgets: budgets === undefined ? undefined : await readBudgets(call, budgets),
     }
-    const { backtest } = await import("../../../hosts/memory/backtest.ts")
     const differences: Array<Difference> = []
     const totals = await backtest(journalOf(call), alternative, (replayed) =>
       json ? differences.push(presentDifference(replayed)) : show(false, presentDifference(replayed), differenceText),

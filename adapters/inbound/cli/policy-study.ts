@@ -2,23 +2,17 @@ import * as Either from "effect/Either"
 import { ANY_OTHER, type SpendClass } from "../../../core/policy/classes.ts"
 import type { PolicyChange, Side } from "../../../core/policy/diff.ts"
 import type { Verification } from "../../../core/policy/verify.ts"
-import { readDeployment } from "../../../hosts/service/deployment.ts"
 import type { InvalidInput } from "../../../ports/model/errors.ts"
 import { MAX_AMOUNT_MICROS, toUsd } from "../../../ports/model/money.ts"
 import { Policy } from "../../../ports/model/policy.ts"
 import { command } from "./command.ts"
-import { CommandFailure, EXIT } from "./failure.ts"
+import { EXIT, failed } from "./failure.ts"
 import { readJsonFile } from "./json-file.ts"
 import { argument, flag, json, optional, whole } from "./options.ts"
 import { counted, type Lines, show, usd } from "./output.ts"
 
-/** The one setting of a server that changes verdicts. */
-const study = () => ({
-  microThresholdUsd: readDeployment({ MICRO_THRESHOLD_USD: process.env.MICRO_THRESHOLD_USD }).microThresholdUsd,
-})
-
 const studied = <A>(result: Either.Either<A, InvalidInput>): A =>
-  Either.getOrThrowWith(result, ({ message }) => new CommandFailure(EXIT.failed, message))
+  Either.getOrThrowWith(result, ({ message }) => failed(message))
 
 /** Null stands for any key, or model, that no rule names. */
 const presentClass = (spend: SpendClass) => ({
@@ -90,10 +84,12 @@ export const verifyCommand = command(
       json,
     },
   },
-  async ({ file, seed, json }) => {
+  async ({ file, seed, json }, host) => {
     const policy = readJsonFile(file, Policy)
     const { verifyPolicy } = await import("../../../core/policy/verify.ts")
-    const result = presentVerification(studied(verifyPolicy(policy, { ...study(), seed })))
+    const result = presentVerification(
+      studied(verifyPolicy(policy, { microThresholdUsd: host.microThresholdUsd(), seed })),
+    )
     show(json, result, verificationText)
     if (!result.passed) process.exitCode = EXIT.failed
   },
@@ -134,10 +130,10 @@ export const diffCommand = command(
       json,
     },
   },
-  async ({ oldFile, newFile, exitCode, json }) => {
+  async ({ oldFile, newFile, exitCode, json }, host) => {
     const [old, next] = [readJsonFile(oldFile, Policy), readJsonFile(newFile, Policy)]
     const { diffPolicies } = await import("../../../core/policy/diff.ts")
-    const changes = studied(diffPolicies(old, next, study())).map(presentChange)
+    const changes = studied(diffPolicies(old, next, { microThresholdUsd: host.microThresholdUsd() })).map(presentChange)
     const looser = changes.filter(({ loosens }) => loosens).length
     show(json, { changes }, () =>
       changes.length === 0

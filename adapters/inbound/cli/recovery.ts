@@ -1,15 +1,15 @@
 import * as Either from "effect/Either"
 import { NewKey, recoverOwnerKey } from "../../../core/access/keys.ts"
-import { usingService } from "../../../hosts/node/local.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { presentKey } from "../../wire/key.ts"
 import { CommandFailure, EXIT, mistyped } from "./failure.ts"
+import type { Host } from "./host.ts"
 import { printable } from "./printable.ts"
 import { ask, hasTerminal } from "./prompt.ts"
 
 /** Makes an owner key for someone who has none. The terminal stops a casual script; the notice tells of the rest. */
-export const recover = (folder: string, typedLabel: string) =>
-  usingService(folder, async ({ run }) => {
+export const recover = (host: Host, folder: string, typedLabel: string) =>
+  host.using(folder, async ({ run }) => {
     const { label } = Either.getOrThrowWith(parser(NewKey)({ label: typedLabel }), ({ message }) =>
       mistyped(`--${message}`),
     )

@@ -1,6 +1,5 @@
 import { checkSpend } from "../../../core/scoring/public/score.ts"
 import { parseScoreRequest } from "../../../core/scoring/request.ts"
-import { usingService } from "../../../hosts/node/local.ts"
 import { SpendGateError } from "../../sdk/client/call.ts"
 import { presentCheck } from "../../wire/score.ts"
 import { command, type Family } from "./command.ts"
@@ -39,11 +38,11 @@ export const score: Family = [
         json,
       },
     },
-    async ({ hints, wallets, json, ...fields }) => {
+    async ({ hints, wallets, json, ...fields }, host) => {
       const lists = { risk_hints: commaSeparated(hints), allowed_wallets: commaSeparated(wallets) }
       const request = parseScoreRequest({ ...fields, ...lists })
       if (request._tag === "Left") throw new SpendGateError(400, request.left.code, request.left.message)
-      const check = await usingService(null, ({ run }) =>
+      const check = await host.using(null, ({ run }) =>
         run(checkSpend(request.right, { key: null, nowMs: Date.now() })),
       )
       show(json, presentCheck(check), ({ verdict, score, detail, reasons, recommended_action }) => [

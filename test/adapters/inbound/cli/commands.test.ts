@@ -87,6 +87,9 @@ describe("with no key and no folder", () => {
     ["budgets create --limit 1,5", '--limit: "1,5" is ambiguous'],
     ["budgets create --limit 1 --reset-interval day", "must be one of minutely, hourly, daily"],
     ["approvals approve x --permanent=no", "--permanent takes no value"],
+    ["budgets create --limit", "--limit needs a value"],
+    ["keys rename ci", "Missing argument <label>"],
+    [`keys --sg_live_${"a".repeat(64)}`, 'no option "--sg_live_…"'],
     ["score 1 000", '"000" is one argument too many'],
     ["score -5", '"-5" is negative'],
     ["score 1 --from-wallet bob", "--from-wallet: must be 0x"],
@@ -267,6 +270,15 @@ describe("on a server started with SPENDGATE_OWNER_KEY", () => {
     await other.stop()
     const down = await run("freeze on", { ...env, SPENDGATE_URL: other.url })
     expect([down.code, down.stderr]).toEqual([7, expect.stringContaining(`cannot be reached at ${other.url}`)])
+  })
+
+  it("prints a reply's warnings once, as text, on standard error", async () => {
+    const other = await standIn(() => ({ frozen: true, warnings: [HOSTILE, "It limits nothing.", HOSTILE] }))
+    const { code, stdout, stderr } = await run("freeze on --json", { ...env, SPENDGATE_URL: other.url })
+    await other.stop()
+    expect([code, JSON.parse(stdout).frozen]).toEqual([0, true])
+    expect(stderr).toMatch(/^spendgate: warning: .*Approved\nspendgate: warning: It limits nothing\.\n$/)
+    expect(stderr).not.toMatch(UNSAFE)
   })
 
   describe("connect", () => {

@@ -1,0 +1,36 @@
+import type * as Effect from "effect/Effect"
+import type { Alternative, Replayed } from "../../../core/policy/backtest.ts"
+import type { StoredEntry } from "../../../ports/model/journal.ts"
+import type { Micros } from "../../../ports/model/money.ts"
+import type { Services } from "../http/route.ts"
+
+export const DEFAULT_HOST = "127.0.0.1"
+export const DEFAULT_PORT = 43123
+
+export type Target = { readonly url: string } | { readonly folder: string }
+
+/** The service, opened in this process. */
+export interface Local {
+  /** A failure ends the command. */
+  readonly run: <A>(effect: Effect.Effect<A, { readonly message: string }, Services>) => Promise<A>
+  /** The server's own handler, with no socket before it. */
+  readonly fetch: (path: string, init: RequestInit) => Promise<Response>
+}
+
+/** What commands need of the program that runs them. A setting is read when it is needed, so a bad one stops no other command. */
+export interface Host {
+  /** Where owner commands act, given `--data`. */
+  readonly targetOf: (dataFlag: string | undefined) => Target
+  readonly ownerKey: () => string | null
+  readonly publicUrl: () => string | null
+  readonly microThresholdUsd: () => number
+  /** Opens a folder that already holds a database; or, given null, an empty service in memory. */
+  readonly using: <A>(folder: string | null, use: (local: Local) => Promise<A>) => Promise<A>
+  readonly backtest: (
+    journal: AsyncIterable<StoredEntry>,
+    alternative: Alternative,
+    onDifference: (difference: Replayed) => void,
+  ) => Promise<
+    Record<"entries" | "decisions" | "differences", number> & { approvedMicros: Record<"was" | "would", Micros> }
+  >
+}

@@ -1,0 +1,13 @@
+import type { Noun } from "./command.ts"
+
+/** In the order of the help. The host adds the commands that are its own, such as `serve`. */
+export const NOUNS: ReadonlyArray<Noun> = [
+  ["connect", "Make a key, and print a client's settings", async () => (await import("./connect.ts")).connect],
+  ["score", "Score one spend; needs no key", async () => (await import("./score.ts")).score],
+  ["approvals", "See and decide what agents ask", async () => (await import("./approvals.ts")).approvals],
+  ["budgets", "List, make, change and delete budgets", async () => (await import("./budgets.ts")).budgets],
+  ["keys", "List, make, freeze and revoke keys", async () => (await import("./keys.ts")).keys],
+  ["spends", "Read and correct the ledger", async () => (await import("./spends.ts")).spends],
+  ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
+  ["policy", "Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy],
+]

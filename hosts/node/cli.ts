@@ -1,0 +1,29 @@
+import type { Noun } from "../../adapters/inbound/cli/command.ts"
+import type { Host } from "../../adapters/inbound/cli/host.ts"
+import { runCli } from "../../adapters/inbound/cli/main.ts"
+import { NOUNS } from "../../adapters/inbound/cli/nouns.ts"
+import { readDeployment } from "../service/deployment.ts"
+import { setting, urlSetting } from "../service/env.ts"
+import { dataFolder } from "./data-folder.ts"
+
+const nouns: ReadonlyArray<Noun> = [
+  ["serve", "Run the server", async () => (await import("./commands.ts")).serve],
+  ["mcp", "Serve MCP over standard input and output", async () => (await import("./commands.ts")).mcp],
+  ...NOUNS,
+  ["simulate", "Try a policy on simulated agents", async () => (await import("../simulation/command.ts")).simulate],
+]
+
+const host: Host = {
+  // What is typed outranks the environment: `--data` means the folder even while SPENDGATE_URL is set.
+  targetOf: (dataFlag) => {
+    const url = dataFlag === undefined ? urlSetting(process.env, "SPENDGATE_URL") : null
+    return url === null ? { folder: dataFolder(process.env, dataFlag) } : { url }
+  },
+  ownerKey: () => setting(process.env, "SPENDGATE_OWNER_KEY"),
+  publicUrl: () => urlSetting(process.env, "PUBLIC_URL"),
+  microThresholdUsd: () => readDeployment({ MICRO_THRESHOLD_USD: process.env.MICRO_THRESHOLD_USD }).microThresholdUsd,
+  using: async (folder, use) => (await import("./local.ts")).using(folder, use),
+  backtest: async (...replay) => (await import("../memory/backtest.ts")).backtest(...replay),
+}
+
+export const main = (args: ReadonlyArray<string>) => runCli(args, nouns, host)
