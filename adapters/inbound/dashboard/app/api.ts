@@ -1,4 +1,4 @@
-import { makeCall, type ReplyOf } from "../../../sdk/client/call.ts"
+import { type Call, makeCall, type ReplyOf, SpendGateError } from "../../../sdk/client/call.ts"
 import type { Session } from "../routes.ts"
 
 export type Action = ReplyOf<"GET /v1/admin/actions">["data"][number]
@@ -29,6 +29,29 @@ const send = async (url: string, init: RequestInit) => {
 }
 
 export const call = makeCall({ url: "", fetch: send })
+
+export const callWith = (headers: Readonly<Record<string, string>>): Call =>
+  makeCall({ url: "", fetch: (url, init) => send(url, { ...init, headers: { ...init.headers, ...headers } }) })
+
+/** Reads a record and writes on top of that very version. If another write lands in between, it starts again. */
+export const rewrite = async <A, B>(
+  read: (call: Call) => Promise<A>,
+  write: (current: A, call: Call) => Promise<B>,
+  tries = 4,
+): Promise<B> => {
+  const condition: Record<string, string> = {}
+  const noteVersion = async (url: string, init: RequestInit) => {
+    const response = await send(url, init)
+    const version = response.headers.get("ETag")
+    if (version !== null) condition["If-Match"] = version
+    return response
+  }
+  const current = await read(makeCall({ url: "", fetch: noteVersion }))
+  return write(current, callWith(condition)).catch((error) => {
+    if (error instanceof SpendGateError && error.status === 412 && tries > 1) return rewrite(read, write, tries - 1)
+    throw error
+  })
+}
 
 export const everyPage = async <A>(read: (query: { limit: number; cursor?: string }) => Promise<Page<A>>) => {
   const items: Array<A> = []

@@ -1,65 +1,106 @@
-import { type ComponentChildren, createContext } from "preact"
-import { useContext, useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks"
+import type { ComponentChildren } from "preact"
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
+import type { Call } from "../../../sdk/client/call.ts"
+import { useAttempt } from "./attempt.ts"
+import { useDialogs } from "./dialog.tsx"
+import { type Change, catchUp, controlIn, type Texts, textsIn } from "./draft.ts"
+import { type Fault, FieldContext } from "./field.tsx"
 import { Problem } from "./layout.tsx"
-import { messageOf } from "./load.ts"
-import { visible } from "./words.ts"
+import { SteadyButton } from "./steady.tsx"
+import { Warned, warningsIn } from "./warnings.tsx"
 
 /** A field's trimmed text by its name; "" if it is blank or unticked. */
 export type Values = (name: string) => string
 
-interface Fault {
-  readonly field: string | null
-  readonly message: string
+export interface Saving {
+  /** Sending the form again after a lost reply does not do the deed twice. */
+  readonly call: Call
+  /** A field's text with its blank lines, for counting them. */
+  readonly verbatim: Values
+  /** Throws, once, if the record is not as the owner last saw it. */
+  readonly unchanged: (now: Texts) => void
+  /** For a form that stays open: the record as it was stored. */
+  readonly stored: (now: Texts) => void
 }
-
-const FaultContext = createContext<Fault | null>(null)
 
 /** The API's messages start with the path of the field to blame, as in `rules[2].merchant: must be…`. */
-const faultIn = (form: HTMLFormElement, message: string): Fault => {
+const faultIn = (form: HTMLFormElement, message: string, blame: string | null): Fault => {
   const [, path = "", rule = ""] = /^(\S+): (.*)$/s.exec(message) ?? []
-  const field = path
-    .split(/[.[\]]/)
-    .findLast((name) => name !== "" && form.querySelector(`[name="${CSS.escape(name)}"]`))
-  return field ? { field, message: `This ${rule}.` } : { field: null, message }
+  const field = path.split(/[.[\]]/).findLast((name) => name !== "" && controlIn(form, name))
+  return field ? { field, message: `This ${rule}.` } : { field: blame, message }
 }
 
-interface FormProps {
+const meanwhile = (changes: ReadonlyArray<Change>) =>
+  `Someone changed this meanwhile. ${changes.map(({ sentence }) => sentence).join(" ")}`
+
+export interface FormProps {
   readonly submit: string
   readonly danger?: boolean
-  readonly onSubmit: (values: Values) => Promise<unknown>
+  /** The record being edited, as last read. Fields follow it until they are typed in. */
+  readonly texts?: Texts
+  readonly notice?: string | undefined
+  /** Any `warnings` in its result are shown. */
+  readonly onSubmit: (values: Values, saving: Saving) => Promise<unknown>
+  readonly onDone?: () => void
   readonly onCancel?: () => void
   /** The field that takes any error which names no other. */
   readonly blame?: string
   readonly children?: ComponentChildren
 }
 
-export const Form = ({ submit, danger, onSubmit, onCancel, blame, children }: FormProps) => {
-  const [fault, setFault] = useState<Fault | null>(null)
-  const [busy, setBusy] = useState(false)
+export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel, blame, children }: FormProps) => {
   const ref = useRef<HTMLFormElement>(null)
+  const [opened] = useState(texts)
+  const seen = useRef(texts ?? {})
+  const [news, setNews] = useState<string | undefined>(undefined)
+  const { busy, error, attempt } = useAttempt()
+  const dialogs = useDialogs()
+  const fault = error && ref.current ? faultIn(ref.current, error, blame ?? null) : undefined
   useEffect(() => {
-    if (fault) ref.current?.querySelector<HTMLElement>("[aria-invalid=true]")?.focus()
-  }, [fault])
-  const send = async (form: HTMLFormElement) => {
-    const data = new FormData(form)
-    setBusy(true)
-    setFault(null)
-    await onSubmit((name) => String(data.get(name) ?? "").trim()).catch((error) => {
-      const found = faultIn(form, messageOf(error))
-      setFault({ ...found, field: found.field ?? blame ?? null })
+    if (error) ref.current?.querySelector<HTMLElement>("[aria-invalid=true]")?.focus()
+  }, [error])
+  useLayoutEffect(() => {
+    if (!ref.current || !texts || busy) return
+    const changes = catchUp(ref.current, seen.current, texts)
+    // A clash stays unseen, so that saving over it still stops once.
+    const clashing = changes.filter(({ clashes }) => clashes).map(({ name }) => [name, seen.current[name]])
+    seen.current = { ...texts, ...Object.fromEntries(clashing) }
+    if (changes.length > 0) setNews(`${meanwhile(changes)} What you typed is kept.`)
+  }, [JSON.stringify(texts)])
+
+  const send = (form: HTMLFormElement) =>
+    attempt(async (call) => {
+      const sent = textsIn(form)
+      setNews(undefined)
+      const unchanged = (now: Texts) => {
+        const changes = catchUp(form, seen.current, now)
+        seen.current = now
+        if (changes.length > 0) throw new Error(`Not saved. ${meanwhile(changes)} Press ${submit} again to go ahead.`)
+      }
+      const stored = (now: Texts) => {
+        catchUp(form, sent, now)
+        seen.current = now
+      }
+      const verbatim = (name: string) => controlIn(form, name)?.value ?? ""
+      const warnings = warningsIn(await onSubmit((name) => sent[name] ?? "", { call, verbatim, unchanged, stored }))
+      onDone?.()
+      if (warnings.length > 0) dialogs.open((close) => <Warned warnings={warnings} onClose={close} />)
     })
-    setBusy(false)
-  }
   return (
     <form
       ref={ref}
       class="form"
       onSubmit={(event) => {
         event.preventDefault()
-        if (!busy) send(event.currentTarget)
+        send(event.currentTarget)
       }}
     >
-      <FaultContext.Provider value={fault}>{children}</FaultContext.Provider>
+      <FieldContext.Provider value={{ fault, opened }}>{children}</FieldContext.Provider>
+      {(notice ?? news) && !busy && (
+        <p class="notice warn" role="status">
+          {notice ?? news}
+        </p>
+      )}
       <Problem message={fault?.field === null ? fault.message : undefined} />
       <div class="buttons end">
         {onCancel && (
@@ -67,161 +108,10 @@ export const Form = ({ submit, danger, onSubmit, onCancel, blame, children }: Fo
             Cancel
           </button>
         )}
-        <button type="submit" class={danger ? "danger" : "primary"} aria-disabled={busy}>
+        <SteadyButton type="submit" look={danger ? "danger" : "primary"} busy={busy}>
           {submit}
-        </button>
+        </SteadyButton>
       </div>
     </form>
   )
-}
-
-interface FieldProps {
-  readonly name: string
-  readonly label: string
-  readonly hint?: string
-  /** What it holds at first. */
-  readonly value?: string | number | null
-  readonly placeholder?: string
-  readonly kind?: "text" | "password" | "date" | "dollars"
-  /** Makes it a text area. */
-  readonly rows?: number
-  /** Makes it a menu, of labels by value. */
-  readonly choices?: Readonly<Record<string, string>>
-  readonly onChange?: (value: string) => void
-}
-
-export const Field = ({
-  name,
-  label,
-  hint,
-  value,
-  placeholder,
-  kind = "text",
-  rows,
-  choices,
-  onChange,
-}: FieldProps) => {
-  const id = useId()
-  const fault = useContext(FaultContext)
-  const error = fault?.field === name ? fault.message : null
-  const initial = String(value ?? "")
-  const shared = {
-    id,
-    name,
-    "aria-invalid": error !== null,
-    "aria-describedby": `${id}-note`,
-    onChange: (event: Event) => onChange?.((event.target as HTMLInputElement).value),
-  }
-  const typed = { ...shared, placeholder, defaultValue: initial, spellcheck: false, autocapitalize: "off" as const }
-  const control = () => {
-    if (rows) return <textarea {...typed} rows={rows} />
-    if (kind === "password") return <input {...typed} type="password" autocomplete="current-password" />
-    if (kind === "date") return <input {...typed} type="date" max="9999-12-31" />
-    if (!choices)
-      return <input {...typed} type="text" inputMode={kind === "dollars" ? "decimal" : "text"} autocomplete="off" />
-    return (
-      <select {...shared}>
-        {Object.entries(choices).map(([choice, text]) => (
-          <option key={choice} value={choice} selected={choice === initial}>
-            {text}
-          </option>
-        ))}
-      </select>
-    )
-  }
-  return (
-    <div class="field">
-      <label for={id}>{label}</label>
-      <div class={kind}>{control()}</div>
-      <small id={`${id}-note`} class={error ? "error" : "muted"} role={error ? "alert" : undefined}>
-        {error ?? hint}
-      </small>
-    </div>
-  )
-}
-
-export const Tick = ({
-  name,
-  label,
-  hint,
-  ticked,
-}: {
-  name: string
-  label: string
-  hint?: string
-  ticked?: boolean
-}) => {
-  const fault = useContext(FaultContext)
-  const error = fault?.field === name ? fault.message : null
-  return (
-    <label class="tick">
-      <input type="checkbox" name={name} defaultChecked={ticked} aria-invalid={error !== null} />
-      <span>
-        {label}
-        <small class={error ? "error" : "muted"}>{error ?? hint}</small>
-      </span>
-    </label>
-  )
-}
-
-export const Dialog = ({
-  title,
-  onClose,
-  children,
-}: {
-  title: string
-  onClose: () => void
-  children: ComponentChildren
-}) => {
-  const ref = useRef<HTMLDialogElement>(null)
-  const id = useId()
-  useLayoutEffect(() => {
-    const opener = document.activeElement as HTMLElement | null
-    ref.current?.showModal()
-    return () => queueMicrotask(() => opener?.focus())
-  }, [])
-  return (
-    <dialog ref={ref} aria-labelledby={id} onClose={onClose}>
-      <h2 id={id}>{visible(title)}</h2>
-      {children}
-    </dialog>
-  )
-}
-
-interface AskProps extends Omit<FormProps, "onCancel"> {
-  /** The button's content. */
-  readonly opener: ComponentChildren
-  readonly look?: string
-  readonly title: string
-}
-
-/** A button that opens a form in a dialog, which closes once the form has gone through. */
-export const Ask = ({ opener, look, title, onSubmit, ...form }: AskProps) => {
-  const [open, setOpen] = useState(false)
-  const close = () => setOpen(false)
-  return (
-    <>
-      <button type="button" class={look} aria-haspopup="dialog" onClick={() => setOpen(true)}>
-        {opener}
-      </button>
-      {open && (
-        <Dialog title={title} onClose={close}>
-          <Form {...form} onCancel={close} onSubmit={(values) => onSubmit(values).then(close)} />
-        </Dialog>
-      )}
-    </>
-  )
-}
-
-/** For a button that acts at once. */
-export const useAttempt = () => {
-  const [state, setState] = useState<{ busy: boolean; error?: string }>({ busy: false })
-  const attempt = (work: () => Promise<unknown>) => {
-    setState({ busy: true })
-    work().then(
-      () => setState({ busy: false }),
-      (error) => setState({ busy: false, error: messageOf(error) }),
-    )
-  }
-  return { ...state, attempt }
 }

@@ -1,5 +1,5 @@
 import { call } from "./api.ts"
-import { Ask } from "./form.tsx"
+import { Ask } from "./ask.tsx"
 import { Icon } from "./icon.tsx"
 import { useWorkspace } from "./workspace.ts"
 
@@ -7,7 +7,7 @@ const setFrozen = (frozen: boolean) => () => call("PUT /v1/admin/freeze", { body
 
 export const FreezeButton = () =>
   useWorkspace().frozen ? (
-    <Ask opener="Unfreeze" title="Let agents spend again?" submit="Unfreeze" onSubmit={setFrozen(false)}>
+    <Ask steady opener="Unfreeze" title="Let agents spend again?" submit="Unfreeze" onSubmit={setFrozen(false)}>
       <p>Your budgets and policy apply as before. Keys that you froze one by one stay frozen.</p>
     </Ask>
   ) : (

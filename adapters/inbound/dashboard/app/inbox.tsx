@@ -1,5 +1,7 @@
+import { useEffect, useRef, useState } from "preact/hooks"
 import { usd } from "../dollars.ts"
 import { type Action, call } from "./api.ts"
+import { Decide } from "./decide.tsx"
 import { Await, Badge, Empty, Heading, Said, type Tone } from "./layout.tsx"
 import { useLoad } from "./load.ts"
 import { RequestCard, titleOf } from "./request-card.tsx"
@@ -48,20 +50,44 @@ const Earlier = () => {
   )
 }
 
+/** A request that stops waiting keeps its card, so that no other slides into its place, until the owner clears it. */
+const Requests = ({ pending }: { pending: ReadonlyArray<Action> }) => {
+  const shown = useRef(new Map<string, Action>())
+  const [, setClearings] = useState(0)
+  const clear = () => {
+    shown.current.clear()
+    setClearings((before) => before + 1)
+  }
+  useEffect(() => {
+    const clearUnseen = () => document.hidden && clear()
+    document.addEventListener("visibilitychange", clearUnseen)
+    return () => document.removeEventListener("visibilitychange", clearUnseen)
+  }, [])
+  if (pending.length === 0) {
+    shown.current.clear()
+    return (
+      <Empty icon="check" title="Nothing is waiting for you">
+        <p class="muted">When an agent needs a yes, its request appears here by itself.</p>
+      </Empty>
+    )
+  }
+  for (const action of pending) shown.current.set(action.id, action)
+  const waiting = new Set(pending)
+  return (
+    <>
+      {[...shown.current.values()].map((action) => (
+        <RequestCard key={action.id} action={action}>
+          <Decide action={action} waiting={waiting.has(action)} onClear={clear} />
+        </RequestCard>
+      ))}
+    </>
+  )
+}
+
 export const Inbox = () => (
   <>
     <Heading title="Inbox" lead="What your agents are waiting on, oldest first." />
-    <Await loaded={useWorkspace().pending}>
-      {(actions) =>
-        actions.length === 0 ? (
-          <Empty icon="check" title="Nothing is waiting for you">
-            <p class="muted">When an agent needs a yes, its request appears here by itself.</p>
-          </Empty>
-        ) : (
-          actions.map((action, position) => <RequestCard key={action.id} action={action} position={position} />)
-        )
-      }
-    </Await>
+    <Await loaded={useWorkspace().pending}>{(pending) => <Requests pending={pending} />}</Await>
     <Earlier />
   </>
 )

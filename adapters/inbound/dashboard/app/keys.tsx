@@ -1,10 +1,14 @@
-import { useState } from "preact/hooks"
-import { mcpSnippet } from "../../mcp/snippet.ts"
 import { call, type Key } from "./api.ts"
-import { Ask, Dialog, Field, useAttempt, type Values } from "./form.tsx"
+import { Ask } from "./ask.tsx"
+import { useAttempt } from "./attempt.ts"
+import { useDialogs } from "./dialog.tsx"
+import { Field } from "./field.tsx"
+import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
+import { IssuedKey } from "./issued-key.tsx"
 import { Await, Badge, Empty, Heading } from "./layout.tsx"
-import { Snippet } from "./snippet.tsx"
+import { SteadyButton } from "./steady.tsx"
+import { WayBack } from "./way-back.tsx"
 import { tagsText, when } from "./words.ts"
 import { useWorkspace } from "./workspace.ts"
 
@@ -21,9 +25,21 @@ const tagsIn = (text: string) => {
   return Object.fromEntries(pairs)
 }
 
+const LockOut = ({ id }: { id: string }) => {
+  const { ownKeyId, keys } = useWorkspace()
+  if (id !== ownKeyId) return null
+  return keys.value?.some((key) => key.role === "owner" && key.revoked_at === null && key.id !== id) ? (
+    <p class="notice warn">You are signed in with this key, and will need another owner key to sign in again.</p>
+  ) : (
+    <div class="notice bad form">
+      <b>This is the last owner key, and revoking it signs you out. Make another first, or get back in like this:</b>
+      <WayBack />
+    </div>
+  )
+}
+
 const Row = ({ apiKey }: { apiKey: Key }) => {
   const { id, label, role, frozen, revoked_at: revokedAt } = apiKey
-  const own = useWorkspace().ownKeyId === id
   const { busy, error, attempt } = useAttempt()
   const patch = (body: { frozen?: boolean; label?: string }) => call("PATCH /v1/admin/keys/:id", { id, body })
   const notes = [
@@ -49,16 +65,23 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
       </span>
       {!revokedAt && (
         <div class="buttons">
-          {role === "agent" && (
-            <button
-              type="button"
-              class="quiet"
-              disabled={busy}
-              onClick={() => attempt(() => patch({ frozen: !frozen }))}
-            >
-              {frozen ? "Unfreeze" : "Freeze"}
-            </button>
-          )}
+          {role === "agent" &&
+            (frozen ? (
+              <Ask
+                steady
+                opener="Unfreeze"
+                look="quiet switch"
+                title={`Let “${label}” spend again?`}
+                submit="Unfreeze"
+                onSubmit={() => patch({ frozen: false })}
+              >
+                <p>Its budgets and your policy apply as before.</p>
+              </Ask>
+            ) : (
+              <SteadyButton look="quiet switch" busy={busy} onClick={() => attempt(() => patch({ frozen: true }))}>
+                Freeze
+              </SteadyButton>
+            ))}
           <Ask
             opener="Rename"
             look="quiet"
@@ -77,11 +100,7 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
             onSubmit={() => call("DELETE /v1/admin/keys/:id", { id })}
           >
             <p>It stops working from its next request. This cannot be undone.</p>
-            {own && (
-              <p class="notice warn">
-                You are signed in with this key. Make sure that you have another owner key first.
-              </p>
-            )}
+            <LockOut id={id} />
           </Ask>
         </div>
       )}
@@ -90,15 +109,16 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
 }
 
 export const Keys = () => {
-  const [issued, setIssued] = useState<(Key & { key: string }) | null>(null)
-  const create = async (values: Values) => {
+  const dialogs = useDialogs()
+  const create = async (values: Values, { call }: Saving) => {
     const body = {
       label: values("label"),
       role: values("role"),
       user: values("user") || null,
       tags: tagsIn(values("tags")),
     }
-    setIssued(await call("POST /v1/admin/keys", { body }))
+    const issued = await call("POST /v1/admin/keys", { body })
+    dialogs.open((close) => <IssuedKey issued={issued} onClose={close} />)
   }
   return (
     <>
@@ -144,25 +164,6 @@ export const Keys = () => {
           )
         }
       </Await>
-      {issued && (
-        <Dialog title={`“${issued.label}” is ready`} onClose={() => setIssued(null)}>
-          <div class="form">
-            <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
-            <Snippet
-              label={issued.role === "owner" ? "Owner key: keep it from agents" : "Agent key"}
-              text={issued.key}
-            />
-            {issued.role === "agent" && (
-              <Snippet label="MCP client settings" text={mcpSnippet(location.origin, issued.key)} />
-            )}
-            <div class="buttons end">
-              <button type="button" class="primary" onClick={() => setIssued(null)}>
-                I have saved it
-              </button>
-            </div>
-          </div>
-        </Dialog>
-      )}
     </>
   )
 }

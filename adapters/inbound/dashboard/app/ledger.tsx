@@ -1,8 +1,11 @@
-import { useState } from "preact/hooks"
 import { typedDollars, usd } from "../dollars.ts"
+import { useAddress } from "./address.ts"
 import { AgentWords } from "./agent-words.tsx"
 import { call, downloadSpends, type Spend } from "./api.ts"
-import { Ask, Field, useAttempt, type Values } from "./form.tsx"
+import { Ask } from "./ask.tsx"
+import { useAttempt } from "./attempt.ts"
+import { Field } from "./field.tsx"
+import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Badge, Empty, Facts, Heading, Pager, Problem, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
@@ -21,7 +24,7 @@ const midnight = (day: string, daysLater = 0) => {
 const Row = ({ spend }: { spend: Spend }) => {
   const keyName = useKeyName()
   const { announce } = useWorkspace()
-  const correct = async (values: Values) => {
+  const correct = async (values: Values, { call }: Saving) => {
     const body = { amount: typedDollars(values("amount")), reason: values("reason") }
     const { amount } = await call("POST /v1/admin/spends/:id/correct", { id: spend.id, body })
     announce(`Corrected to ${usd(amount)}.`)
@@ -59,14 +62,15 @@ const Row = ({ spend }: { spend: Spend }) => {
             }}
           />
           <div class="buttons">
-            <Ask opener="Correct…" title="Correct this spend" submit="Correct" onSubmit={correct}>
-              <Field
-                name="amount"
-                label="What was really paid"
-                kind="dollars"
-                value={spend.amount}
-                hint="Budgets and reports follow."
-              />
+            <Ask
+              opener="Correct…"
+              title={`Correct ${usd(spend.amount)} at ${spend.merchant ?? spend.provider ?? "no named merchant"}`}
+              submit="Correct"
+              texts={{ amount: String(spend.amount) }}
+              gone="The list behind has moved on. You can still correct this spend."
+              onSubmit={correct}
+            >
+              <Field name="amount" label="What was really paid" kind="dollars" hint="Budgets and reports follow." />
               <Field name="reason" label="Reason" hint="Kept in the journal, with the amount before." />
             </Ask>
           </div>
@@ -92,16 +96,15 @@ const Row = ({ spend }: { spend: Spend }) => {
 }
 
 export const Ledger = () => {
-  const [filters, setFilters] = useState<Readonly<Record<string, string>>>({})
+  const { choices, visit, choose, clear } = useAddress()
+  const { from = "", to = "", key_id = "", status = "", merchant = "", model = "" } = choices
+  const filters = { from: midnight(from), to: midnight(to, 1), key_id, status, merchant, model }
   const pages = usePages(
     (cursor) => call("GET /v1/admin/spends", { query: { ...filters, cursor } }),
     JSON.stringify(filters),
   )
   const { busy, error, attempt } = useAttempt()
-  const filter = (name: string, read = (text: string) => text.trim()) => ({
-    name,
-    onChange: (text: string) => setFilters((before) => ({ ...before, [name]: read(text) })),
-  })
+  const filter = (name: string) => ({ name, value: choices[name], onChange: (text: string) => choose(name, text) })
   return (
     <>
       <Heading title="Ledger" lead="Every hold, and what became of it.">
@@ -110,15 +113,10 @@ export const Ledger = () => {
         </button>
       </Heading>
       <Problem message={error && `Nothing was exported. ${error}`} />
-      <form
-        class="filters"
-        aria-label="Filters"
-        onReset={() => setFilters({})}
-        onSubmit={(event) => event.preventDefault()}
-      >
-        <Field {...filter("from", midnight)} label="From" kind="date" />
-        <Field {...filter("to", (day) => midnight(day, 1))} label="To" kind="date" />
-        <Field {...filter("key_id")} label="Key" choices={{ "": "Any", ...useAgentChoices(true) }} />
+      <form class="filters" aria-label="Filters" key={visit} onSubmit={(event) => event.preventDefault()}>
+        <Field {...filter("from")} label="From" kind="date" />
+        <Field {...filter("to")} label="To" kind="date" />
+        <Field {...filter("key_id")} label="Key" choices={{ [key_id]: key_id, "": "Any", ...useAgentChoices(true) }} />
         <Field
           {...filter("status")}
           label="Status"
@@ -127,7 +125,7 @@ export const Ledger = () => {
         <Field {...filter("merchant")} label="Merchant" placeholder="Any" />
         <Field {...filter("model")} label="Model" placeholder="Any" />
         {Object.values(filters).some(Boolean) && (
-          <button type="reset" class="quiet">
+          <button type="button" class="quiet" onClick={clear}>
             Clear filters
           </button>
         )}

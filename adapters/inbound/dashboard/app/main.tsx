@@ -3,10 +3,12 @@ import { useEffect, useState } from "preact/hooks"
 import type { Session } from "../routes.ts"
 import { currentSession, events, signIn } from "./api.ts"
 import "./app.css"
-import { Field, Form } from "./form.tsx"
+import { Field } from "./field.tsx"
+import { Form } from "./form.tsx"
 import { Problem } from "./layout.tsx"
 import { messageOf } from "./load.ts"
 import { Shell } from "./shell.tsx"
+import { WayBack } from "./way-back.tsx"
 
 const linkToken = () => /^#\/sign-in\/(.+)/.exec(location.hash)?.[1]
 
@@ -35,6 +37,12 @@ const SignIn = ({ problem, onSession }: { problem: string | undefined; onSession
           hint="Or the value of SPENDGATE_OWNER_KEY."
         />
       </Form>
+      <details>
+        <summary>No owner key?</summary>
+        <small>
+          <WayBack />
+        </small>
+      </details>
     </div>
     <p class="muted">
       <code>spendgate serve</code> also prints a link that signs you in.

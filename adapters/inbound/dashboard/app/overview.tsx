@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks"
 import { roughUsd } from "../dollars.ts"
+import { useAddress } from "./address.ts"
 import { allBudgets, call, type Summary } from "./api.ts"
 import { BudgetBar } from "./budget-bar.tsx"
 import { Chart } from "./chart.tsx"
@@ -11,6 +12,8 @@ import { count } from "./words.ts"
 import { useKeyName, useWorkspace } from "./workspace.ts"
 
 const TOP = 5
+
+const PERIODS = [7, 30, 90, 365]
 
 const Shares = ({
   title,
@@ -96,15 +99,16 @@ const read = async (days: number) => {
 }
 
 export const Overview = () => {
-  const [days, setDays] = useState(30)
+  const { choices, choose } = useAddress()
+  const days = PERIODS.find((each) => String(each) === choices.days) ?? 30
   const { frozen, pending } = useWorkspace()
   const keyName = useKeyName()
   const waiting = pending.value?.length ?? 0
   return (
     <>
       <Heading title="Overview" lead="Where the money went, and what is left.">
-        <select aria-label="Period" value={days} onChange={(event) => setDays(Number(event.currentTarget.value))}>
-          {[7, 30, 90, 365].map((choice) => (
+        <select aria-label="Period" value={days} onChange={(event) => choose("days", event.currentTarget.value)}>
+          {PERIODS.map((choice) => (
             <option key={choice} value={choice}>
               Last {choice} days
             </option>

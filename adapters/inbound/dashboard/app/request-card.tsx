@@ -1,15 +1,10 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks"
-import type { SpendGateError } from "../../../sdk/client/call.ts"
-import { typedDollars, usd } from "../dollars.ts"
+import type { ComponentChildren } from "preact"
+import { usd } from "../dollars.ts"
 import { AgentWords, requestFacts } from "./agent-words.tsx"
-import { AlwaysAllow } from "./always-allow.tsx"
-import { type Action, call } from "./api.ts"
+import type { Action } from "./api.ts"
 import { BudgetBar } from "./budget-bar.tsx"
-import { Ask, Field, Tick, useAttempt } from "./form.tsx"
-import { Icon } from "./icon.tsx"
-import { Badge, Problem, Said } from "./layout.tsx"
+import { Badge, Said } from "./layout.tsx"
 import { REASONS, timeUntil } from "./words.ts"
-import { useWorkspace } from "./workspace.ts"
 
 type Asked = NonNullable<Action["spend"]>
 
@@ -57,44 +52,13 @@ const Score = ({ spend: { score, penalties, reasons, reason_codes: codes } }: { 
   </div>
 )
 
-/** True just after the card has moved up the list, when a tap was probably meant for the card that was there. */
-const useJustMoved = (position: number) => {
-  const [moved, setMoved] = useState(false)
-  const first = useRef(true)
-  useLayoutEffect(() => {
-    setMoved(!first.current)
-    first.current = false
-    const timer = setTimeout(() => setMoved(false), 800)
-    return () => clearTimeout(timer)
-  }, [position])
-  return moved
-}
-
 export const titleOf = ({ amount, spend, increase, agent_words: words }: Action): string => {
   if (amount === null) return words.type
   return increase ? `${usd(amount)} more budget` : `${usd(amount)} at ${spend?.merchant ?? "no named merchant"}`
 }
 
-export const RequestCard = ({ action, position }: { action: Action; position: number }) => {
-  const { id, amount, spend, increase, budgets, agent_words: words } = action
-  const { announce } = useWorkspace()
-
-  const { busy, error, attempt } = useAttempt()
-  const moved = useJustMoved(position)
-  // If someone else decided first, the card leaves the list and takes its error with it.
-  const unsuccessful = (failure: SpendGateError): never => {
-    if (failure.status === 409) announce(`Your answer was not taken. ${failure.message}`)
-    throw failure
-  }
-  const approve = async (body: { amount?: string; permanent?: boolean } = {}) => {
-    const granted = (await call("POST /v1/admin/actions/:id/approve", { id, body }).catch(unsuccessful)).increase
-      ?.granted
-    announce(granted ? `Granted ${usd(granted)} more budget.` : `Approved ${titleOf(action)}.`)
-  }
-  const reject = async (reason: string) => {
-    await call("POST /v1/admin/actions/:id/reject", { id, body: { reason: reason || undefined } }).catch(unsuccessful)
-    announce(`Rejected ${titleOf(action)}.`)
-  }
+export const RequestCard = ({ action, children }: { action: Action; children: ComponentChildren }) => {
+  const { amount, spend, increase, budgets, agent_words: words } = action
   const [line] = budgets
   const overStrict =
     spend && budgets.some(({ policy, remaining }) => policy === "strict_block" && (amount ?? 0) > remaining)
@@ -148,54 +112,7 @@ export const RequestCard = ({ action, position }: { action: Action; position: nu
           }
         />
       </div>
-      <Problem message={error} />
-      <div class="buttons decide">
-        <button type="button" class="primary" disabled={busy || moved} onClick={() => attempt(approve)}>
-          <Icon name="check" /> Approve{amount !== null && ` ${usd(amount)}`}
-        </button>
-        <Ask
-          opener="Reject"
-          title={`Reject ${titleOf(action)}?`}
-          submit="Reject"
-          danger
-          onSubmit={(values) => reject(values("reason"))}
-        >
-          <Field name="reason" label="Reason" hint="Optional. The agent is told." />
-        </Ask>
-        {increase && (
-          <Ask
-            opener="Grant another amount…"
-            look="quiet"
-            title="Grant another amount"
-            submit="Grant"
-            onSubmit={(values) =>
-              approve({ amount: typedDollars(values("amount")), permanent: values("permanent") !== "" })
-            }
-          >
-            <Field
-              name="amount"
-              label="Raise the budget by"
-              kind="dollars"
-              value={amount}
-              hint="The agent is told what you granted."
-            />
-            <Tick
-              name="permanent"
-              label="Raise the limit for good"
-              hint="For every period, and for everything that this budget covers."
-            />
-          </Ask>
-        )}
-        {spend && amount !== null && (
-          <AlwaysAllow
-            merchant={spend.merchant}
-            amount={amount}
-            keyId={action.key_id}
-            codes={spend.reason_codes}
-            approve={approve}
-          />
-        )}
-      </div>
+      {children}
     </article>
   )
 }

@@ -1,6 +1,7 @@
 import { typedDollars } from "../dollars.ts"
 import type { Rule } from "./api.ts"
-import { Field, Tick, type Values } from "./form.tsx"
+import { Field, Tick } from "./field.tsx"
+import type { Values } from "./form.tsx"
 import { useAgentChoices, useKeyName } from "./workspace.ts"
 
 export const EFFECTS = { approve: "Allow", ask_human: "Ask me", block: "Block" }

@@ -2,6 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks"
 import type { Session } from "../routes.ts"
 import { call, everyPage, signOut } from "./api.ts"
 import { Budgets } from "./budgets.tsx"
+import { DialogHost } from "./dialog.tsx"
 import { FreezeButton } from "./freeze.tsx"
 import { Icon } from "./icon.tsx"
 import { Inbox } from "./inbox.tsx"
@@ -60,45 +61,51 @@ export const Shell = ({ session }: { session: Session }) => {
   const announce = (message: string) => setToast({ message: visible(message) })
   return (
     <WorkspaceContext.Provider value={{ ownKeyId: session.key_id, keys, pending, frozen, announce }}>
-      <div class="shell">
-        <button type="button" class="skip" onClick={() => main.current?.focus()}>
-          Skip to content
-        </button>
-        <header class="side">
-          <a class="brand" href="#/overview">
-            <img src="/favicon.svg" alt="" /> SpendGate
-          </a>
-          <nav aria-label="Screens">
-            {SCREENS.map(({ name, title }) => (
-              <a key={name} href={`#/${name}`} aria-current={name === screen.name ? "page" : undefined}>
-                <Icon name={name} />
-                {title}
-                {name === "inbox" && waiting > 0 && <b class="waiting">{waiting}</b>}
-              </a>
-            ))}
-          </nav>
-          <div class="who">
-            <span class="muted">{session.label}</span>
-            <button type="button" class="quiet" onClick={() => signOut().catch((error) => announce(messageOf(error)))}>
-              Sign out
-            </button>
-          </div>
-        </header>
-        <main ref={main} tabIndex={-1} class="stack">
-          {frozen && (
-            <div class="notice bad spread" role="status">
-              <span>
-                <b>All spending is frozen.</b> Every spend of every key is blocked, even one that you approve.
-              </span>
-              <FreezeButton />
+      <DialogHost>
+        <div class="shell">
+          <button type="button" class="skip" onClick={() => main.current?.focus()}>
+            Skip to content
+          </button>
+          <header class="side">
+            <a class="brand" href="#/overview">
+              <img src="/favicon.svg" alt="" /> SpendGate
+            </a>
+            <nav aria-label="Screens">
+              {SCREENS.map(({ name, title }) => (
+                <a key={name} href={`#/${name}`} aria-current={name === screen.name ? "page" : undefined}>
+                  <Icon name={name} />
+                  {title}
+                  {name === "inbox" && waiting > 0 && <b class="waiting">{waiting}</b>}
+                </a>
+              ))}
+            </nav>
+            <div class="who">
+              <span class="muted">{session.label}</span>
+              <button
+                type="button"
+                class="quiet"
+                onClick={() => signOut().catch((error) => announce(messageOf(error)))}
+              >
+                Sign out
+              </button>
             </div>
-          )}
-          <screen.Screen />
-        </main>
-        <div class="toast" role="status">
-          {toast && <p>{toast.message}</p>}
+          </header>
+          <main ref={main} tabIndex={-1} class="stack">
+            {frozen && (
+              <div class="notice bad spread" role="status">
+                <span>
+                  <b>All spending is frozen.</b> Every spend of every key is blocked, even one that you approve.
+                </span>
+                <FreezeButton />
+              </div>
+            )}
+            <screen.Screen />
+          </main>
+          <div class="toast" role="status">
+            {toast && <p>{toast.message}</p>}
+          </div>
         </div>
-      </div>
+      </DialogHost>
     </WorkspaceContext.Provider>
   )
 }

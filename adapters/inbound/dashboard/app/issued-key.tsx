@@ -1,0 +1,40 @@
+import { useEffect, useState } from "preact/hooks"
+import type { ReplyOf } from "../../../sdk/client/call.ts"
+import { mcpSnippet } from "../../mcp/snippet.ts"
+import { Dialog } from "./dialog.tsx"
+import { Snippet } from "./snippet.tsx"
+import { SteadyButton } from "./steady.tsx"
+import { Warnings, warningsIn } from "./warnings.tsx"
+
+const holdPage = (event: Event) => event.preventDefault()
+
+/** The only sight of a key's secret, so nothing but its button closes it. */
+export const IssuedKey = ({ issued, onClose }: { issued: ReplyOf<"POST /v1/admin/keys">; onClose: () => void }) => {
+  const [asked, setAsked] = useState(false)
+  useEffect(() => {
+    addEventListener("beforeunload", holdPage)
+    return () => removeEventListener("beforeunload", holdPage)
+  }, [])
+  return (
+    <Dialog title={`“${issued.label}” is ready`} onClose={() => setAsked(true)}>
+      <div class="form">
+        <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
+        <Warnings warnings={warningsIn(issued)} />
+        <Snippet label={issued.role === "owner" ? "Owner key: keep it from agents" : "Agent key"} text={issued.key} />
+        {issued.role === "agent" && (
+          <Snippet label="MCP client settings" text={mcpSnippet(location.origin, issued.key)} />
+        )}
+        {asked && (
+          <p class="notice bad" role="alert">
+            Have you saved the key? Once this closes, nobody can see it again.
+          </p>
+        )}
+        <div class="buttons end">
+          <SteadyButton look="primary" onClick={onClose}>
+            I have saved it
+          </SteadyButton>
+        </div>
+      </div>
+    </Dialog>
+  )
+}

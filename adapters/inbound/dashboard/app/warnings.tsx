@@ -1,0 +1,31 @@
+import { Dialog } from "./dialog.tsx"
+import { Said } from "./layout.tsx"
+import { SteadyButton } from "./steady.tsx"
+import { count } from "./words.ts"
+
+export const warningsIn = (reply: unknown): ReadonlyArray<string> =>
+  (reply as { warnings?: ReadonlyArray<string> } | undefined)?.warnings ?? []
+
+export const Warnings = ({ warnings }: { warnings: ReadonlyArray<string> }) => (
+  <>
+    {warnings.map((warning) => (
+      <p key={warning} class="notice warn">
+        <Said text={warning} />
+      </p>
+    ))}
+  </>
+)
+
+/** A dialog and not a toast: a limit that limits nothing must not go unread. */
+export const Warned = ({ warnings, onClose }: { warnings: ReadonlyArray<string>; onClose: () => void }) => (
+  <Dialog title={`Saved, with ${count(warnings.length, "warning")}`} onClose={onClose}>
+    <div class="form">
+      <Warnings warnings={warnings} />
+      <div class="buttons end">
+        <SteadyButton look="primary" onClick={onClose}>
+          Understood
+        </SteadyButton>
+      </div>
+    </div>
+  </Dialog>
+)
