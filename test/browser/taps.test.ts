@@ -79,25 +79,26 @@ it("takes a double tap on Approve as one approval, and says so", async () => {
   expect(await statuses()).toEqual(pendingExcept({ 8: "approved" }))
 })
 
-it("takes no tap on a button that has just moved, and takes one a moment later", async () => {
+it.each([
+  { from: "below", answered: 8 },
+  { from: "above", answered: 10 },
+])("takes no tap on a button that has just slid in from $from, and takes one a moment later", async ({ answered }) => {
   const { ids, page } = await longInbox()
-  await host.owner("POST", `/actions/${ids[8]}/reject`)
+  await host.owner("POST", `/actions/${ids[answered]}/reject`)
   await refresh(page)
-  await aim(page, button(page, "Clear answered"))
+  await page.getByRole("region", { name: "Earlier requests" }).waitFor()
+  const clear = await aim(page, button(page, "Clear answered"))
+  const before = await centreOf(button(page, "Approve $9.00"))
   const writes = watchWrites(page)
-  await button(page, "Clear answered").tap()
+  await page.touchscreen.tap(...clear)
   await eventually(() => page.getByRole("article").count()).toBe(4)
-  const [name] = await page
-    .locator(".decide > .primary")
-    .evaluateAll((all) =>
-      all.filter((each) => Math.abs(each.getBoundingClientRect().y - 340) < 300).map((each) => each.textContent.trim()),
-    )
-  const spot = await centreOf(button(page, name))
+  const spot = await centreOf(button(page, "Approve $9.00"))
+  expect(Math.abs(spot[1] - before[1])).toBeGreaterThan(300)
   await page.touchscreen.tap(...spot)
   expect(await writes()).toEqual([])
   await page.clock.runFor(1000)
   await page.touchscreen.tap(...spot)
-  await page.getByText(`${name.replace("Approve", "Approved")} at`).waitFor()
+  await page.getByText("Approved $9.00 at").waitFor()
 })
 
 it("lets no tap fall through a dialog that has just closed, or land on one that has just opened", async () => {
