@@ -49,6 +49,6 @@ export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<
   if (setting(env, "NULLSPEND_URL") !== null)
     return (await import("./stdio-nullspend.ts")).serveOnNullSpend(env, stopping)
   const url = urlSetting(env, "SPENDGATE_URL")
-  if (url !== null) return (await import("./stdio-relay.ts")).relayTo(url, env, stopping)
+  if (url !== null) return (await import("../../adapters/inbound/mcp/stdio-relay.ts")).relayTo(url, env, stopping)
   return serveEmbedded(env, dataFolder(env, dataFlag), stopping)
 }

@@ -1,7 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Runtime from "effect/Runtime"
+import { workerAssets } from "../../adapters/inbound/dashboard/worker-assets.ts"
 import { NO_DATABASE } from "../../adapters/inbound/discovery/routes.ts"
+import { isLoopback } from "../../adapters/inbound/http/loopback.ts"
 import { json } from "../../adapters/inbound/http/message.ts"
 import { CORS } from "../../adapters/inbound/http/router.ts"
 import { incomingFrom, responseFrom } from "../../adapters/inbound/http/web-standard.ts"
@@ -15,10 +17,8 @@ import { KeepAlive } from "../../ports/background.ts"
 import { StorageUnavailable } from "../../ports/model/errors.ts"
 import { readDeployment } from "../service/deployment.ts"
 import { type Env, SetupError } from "../service/env.ts"
-import { isLoopback } from "../service/loopback.ts"
 import { handlerFrom } from "../service/routes.ts"
 import { makeRuntime, withService } from "../service/runtime.ts"
-import { workerAssets } from "./assets.ts"
 
 interface Bindings extends Env {
   readonly DB?: D1Binding

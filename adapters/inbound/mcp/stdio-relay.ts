@@ -6,8 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { ErrorCode, type JSONRPCMessage, type JSONRPCRequest } from "@modelcontextprotocol/sdk/types.js"
 import { createParser } from "eventsource-parser"
-import { isRecord } from "../../ports/model/fields.ts"
-import { type Env, secretSetting } from "../service/env.ts"
+import { type Env, secretSetting } from "../../../hosts/service/env.ts"
+import { isRecord } from "../../../ports/model/fields.ts"
 
 /** For every message but a tool call, which may rightly wait hours for a human. */
 const QUIET_LIMIT_MS = 30_000

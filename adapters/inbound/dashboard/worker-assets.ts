@@ -1,6 +1,6 @@
-import { staticSite } from "../../adapters/inbound/dashboard/static.ts"
-import type { Assets } from "../../adapters/inbound/http/router.ts"
-import type { Fetcher } from "../../adapters/outbound/paycheck/paycheck.ts"
+import type { Fetcher } from "../../outbound/paycheck/paycheck.ts"
+import type { Assets } from "../http/router.ts"
+import { staticSite } from "./static.ts"
 
 export const workerAssets = (binding: Fetcher | undefined): Assets =>
   staticSite(async (address) => {

@@ -6,11 +6,11 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
-import { bodyCutOff, type Incoming, json, type Reply, tooLarge } from "../../adapters/inbound/http/message.ts"
-import type { Handler } from "../../adapters/inbound/http/router.ts"
-import { errorBody } from "../../adapters/wire/common.ts"
-import { isLoopback } from "../service/loopback.ts"
-import type { ServiceRuntime } from "../service/runtime.ts"
+import type { ServiceRuntime } from "../../../hosts/service/runtime.ts"
+import { errorBody } from "../../wire/common.ts"
+import { isLoopback } from "./loopback.ts"
+import { bodyCutOff, type Incoming, json, type Reply, tooLarge } from "./message.ts"
+import type { Handler } from "./router.ts"
 
 const readBody = (request: IncomingMessage, limit: number): ReturnType<Incoming["bytes"]> =>
   Number(request.headers["content-length"]) > limit

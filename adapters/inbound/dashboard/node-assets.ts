@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto"
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { lookup } from "mrmime"
-import { addressOf, type StaticFile, staticSite } from "../../adapters/inbound/dashboard/static.ts"
-import type { Assets } from "../../adapters/inbound/http/router.ts"
+import type { Assets } from "../http/router.ts"
+import { addressOf, type StaticFile, staticSite } from "./static.ts"
 
 /** This runs from a bundle in dist/bin. */
 const FOLDER = new URL("../web/", import.meta.url)

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http"
 import { BlockList, isIP } from "node:net"
-import { type Env, SetupError, setting } from "../service/env.ts"
+import { type Env, SetupError, setting } from "../../../hosts/service/env.ts"
 
 const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4")
 
