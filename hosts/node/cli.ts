@@ -2,8 +2,8 @@ import type { Noun } from "../../adapters/inbound/cli/command.ts"
 import type { Host } from "../../adapters/inbound/cli/host.ts"
 import { runCli } from "../../adapters/inbound/cli/main.ts"
 import { NOUNS } from "../../adapters/inbound/cli/nouns.ts"
-import { readDeployment } from "../service/deployment.ts"
-import { setting, urlSetting } from "../service/env.ts"
+import { microThresholdUsd } from "../service/deployment.ts"
+import { read, text, url } from "../service/setting.ts"
 import { dataFolder } from "./data-folder.ts"
 
 const nouns: ReadonlyArray<Noun> = [
@@ -16,12 +16,12 @@ const nouns: ReadonlyArray<Noun> = [
 const host: Host = {
   // What is typed outranks the environment: `--data` means the folder even while SPENDGATE_URL is set.
   targetOf: (dataFlag) => {
-    const url = dataFlag === undefined ? urlSetting(process.env, "SPENDGATE_URL") : null
-    return url === null ? { folder: dataFolder(process.env, dataFlag) } : { url }
+    const server = dataFlag === undefined ? read(process.env, url("SPENDGATE_URL")) : null
+    return server === null ? { folder: dataFolder(process.env, dataFlag) } : { url: server }
   },
-  ownerKey: () => setting(process.env, "SPENDGATE_OWNER_KEY"),
-  publicUrl: () => urlSetting(process.env, "PUBLIC_URL"),
-  microThresholdUsd: () => readDeployment({ MICRO_THRESHOLD_USD: process.env.MICRO_THRESHOLD_USD }).microThresholdUsd,
+  ownerKey: () => read(process.env, text("SPENDGATE_OWNER_KEY")),
+  publicUrl: () => read(process.env, url("PUBLIC_URL")),
+  microThresholdUsd: () => read(process.env, microThresholdUsd),
   using: async (folder, use) => (await import("./local.ts")).using(folder, use),
   backtest: async (...replay) => (await import("../memory/backtest.ts")).backtest(...replay),
 }

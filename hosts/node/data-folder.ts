@@ -3,12 +3,12 @@ import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 import envPaths from "env-paths"
 import type { SqliteDriver } from "../../adapters/outbound/storage/sql/sqlite.ts"
-import { type Env, SetupError, setting } from "../service/env.ts"
+import { type Env, read, SetupError, text } from "../service/setting.ts"
 
 /** MCP clients pass arguments with no shell, so `~` arrives unexpanded. */
 export const dataFolder = (env: Env, flag: string | undefined): string =>
   resolve(
-    (flag?.trim() || setting(env, "SPENDGATE_DATA") || envPaths("spendgate", { suffix: "" }).data).replace(
+    (flag?.trim() || read(env, text("SPENDGATE_DATA")) || envPaths("spendgate", { suffix: "" }).data).replace(
       /^~(?=$|[/\\])/,
       homedir(),
     ),

@@ -1,5 +1,5 @@
 import { setFlagsFromString } from "node:v8"
-import { SetupError } from "../service/env.ts"
+import { SetupError } from "../service/setting.ts"
 
 /** On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not. */
 export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=40")

@@ -14,8 +14,8 @@ import { KeepAlive } from "../../ports/background.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { readDeployment } from "../service/deployment.ts"
-import { type Env, SetupError } from "../service/env.ts"
-import { makeRuntime, type ServiceRuntime, withService } from "../service/runtime.ts"
+import { makeRuntime, type ServiceRuntime } from "../service/runtime.ts"
+import { type Env, SetupError } from "../service/setting.ts"
 import { openDataFolder } from "./data-folder.ts"
 
 export interface NodeService {
@@ -47,7 +47,7 @@ export const openService = async (env: Env, folder: string | null): Promise<Node
   })
 
   const background = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
-  const runtime = withService(
+  const runtime = Runtime.provideService(
     makeRuntime(env, deployment, Context.add(storage, Ledger, interruptible)),
     KeepAlive,
     (work, fiber) => {

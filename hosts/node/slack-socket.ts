@@ -1,16 +1,16 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Runtime from "effect/Runtime"
-import { type Env, urlSetting } from "../service/env.ts"
-import { slackApproversFrom, slackAppTokenFrom } from "../service/notifications.ts"
+import { slackApprovers, slackAppToken } from "../service/notifications.ts"
 import type { ServiceRuntime } from "../service/runtime.ts"
+import { type Env, read, url } from "../service/setting.ts"
 
 /** Starts taking Slack's clicks over Socket Mode, if it is configured. Resolves to the way to stop, without waiting for Slack. */
 export const startSlackSocket = async (env: Env, runtime: ServiceRuntime): Promise<() => Promise<void>> => {
-  const appToken = slackAppTokenFrom(env)
+  const appToken = read(env, slackAppToken)
   if (appToken === null) return async () => {}
-  const apiUrl = urlSetting(env, "SLACK_API_URL") ?? "https://slack.com/api"
-  const approvers = slackApproversFrom(env)
+  const apiUrl = read(env, url("SLACK_API_URL")) ?? "https://slack.com/api"
+  const approvers = read(env, slackApprovers)
   if (approvers.size === 0)
     Runtime.runSync(runtime, Effect.logWarning("slack: nobody can decide from Slack until SLACK_APPROVERS is set"))
   const { takeClicksBySocket } = await import("../../adapters/inbound/slack/socket.ts")

@@ -1,72 +1,79 @@
-import { DEFAULT_DEPLOYMENT, type DeploymentSettings, type PaymentTerms } from "../../ports/deployment.ts"
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import { DEFAULT_DEPLOYMENT as DEFAULTS, type DeploymentSettings } from "../../ports/deployment.ts"
 import { decimalValue } from "../../ports/model/money.ts"
-import { type Env, SetupError, secretSetting, setting, urlSetting } from "./env.ts"
+import { type Env, read, requiring, secret, text, url } from "./setting.ts"
+
+const or = <A, B>(config: Config.Config<A | null>, fallback: B) => Config.map(config, (value) => value ?? fallback)
 
 /** The scoring API's own settings fall back to their defaults when malformed, as that API specifies. */
-const lenient = (env: Env, name: string, fallback: number): number => {
-  const value = decimalValue(setting(env, name) ?? "")
-  return value >= 0 && Number.isFinite(value) ? value : fallback
-}
+const lenient = (name: string, fallback: number) =>
+  Config.map(text(name), (typed) => {
+    const value = decimalValue(typed ?? "")
+    return value >= 0 && Number.isFinite(value) ? value : fallback
+  })
 
-const count = (env: Env, name: string, fallback: number) =>
-  Math.min(Math.floor(lenient(env, name, fallback)), Number.MAX_SAFE_INTEGER)
+const count = (name: string, fallback: number) =>
+  Config.map(lenient(name, fallback), (value) => Math.min(Math.floor(value), Number.MAX_SAFE_INTEGER))
 
-const matching = (env: Env, name: string, pattern: RegExp) => setting(env, name)?.match(pattern)?.[0] ?? null
+const matching = (name: string, pattern: RegExp) =>
+  Config.map(text(name), (value) => value?.match(pattern)?.[1] ?? null)
 
-const paymentTerms = (env: Env, defaults: PaymentTerms): PaymentTerms => ({
-  payTo: matching(env, "PAY_TO", /^0x[0-9a-fA-F]{40}$/),
-  facilitatorUrl: urlSetting(env, "FACILITATOR_URL") ?? defaults.facilitatorUrl,
-  network: setting(env, "NETWORK") ?? defaults.network,
-  asset: setting(env, "ASSET") ?? defaults.asset,
-  assetName: setting(env, "ASSET_NAME") ?? defaults.assetName,
-  assetVersion: setting(env, "ASSET_VERSION") ?? defaults.assetVersion,
-  priceAtomic: matching(env, "PRICE_ATOMIC", /^\d+$/)?.replace(/^0+(?=.)/, "") ?? defaults.priceAtomic,
+/** The `Deployment` port holds its secrets as plain text. */
+const revealed = (name: string) => Config.map(secret(name), (value) => value && Redacted.value(value))
+
+const payment = Config.all({
+  payTo: matching("PAY_TO", /^(0x[0-9a-fA-F]{40})$/),
+  facilitatorUrl: or(url("FACILITATOR_URL"), DEFAULTS.payment.facilitatorUrl),
+  network: or(text("NETWORK"), DEFAULTS.payment.network),
+  asset: or(text("ASSET"), DEFAULTS.payment.asset),
+  assetName: or(text("ASSET_NAME"), DEFAULTS.payment.assetName),
+  assetVersion: or(text("ASSET_VERSION"), DEFAULTS.payment.assetVersion),
+  priceAtomic: or(matching("PRICE_ATOMIC", /^0*(\d+)$/), DEFAULTS.payment.priceAtomic),
 })
 
-const ownerKey = (env: Env): string | null => {
-  const key = secretSetting(env, "SPENDGATE_OWNER_KEY")
-  if (key !== null && (key.length < 24 || key.includes(" "))) {
-    throw new SetupError(
-      "SPENDGATE_OWNER_KEY must be 24 characters or more, with no spaces. `openssl rand -hex 32` makes a good one.",
-    )
-  }
-  return key
-}
+const ownerKey = requiring(
+  revealed("SPENDGATE_OWNER_KEY"),
+  (key) => key.length >= 24 && !key.includes(" "),
+  "SPENDGATE_OWNER_KEY must be 24 characters or more, with no spaces. `openssl rand -hex 32` makes a good one.",
+)
 
-const mcpWaitSeconds = (env: Env): number | null => {
-  const text = setting(env, "SPENDGATE_MCP_WAIT_SECONDS")
-  if (text === null) return null
-  const seconds = decimalValue(text)
-  if (!(seconds >= 0 && seconds <= 86_400))
-    throw new SetupError("SPENDGATE_MCP_WAIT_SECONDS must be a number of seconds from 0 to 86400.")
-  return seconds
-}
+const mcpWaitSeconds = requiring(
+  Config.map(text("SPENDGATE_MCP_WAIT_SECONDS"), (typed) => (typed === null ? null : decimalValue(typed))),
+  (seconds) => seconds >= 0 && seconds <= 86_400,
+  "SPENDGATE_MCP_WAIT_SECONDS must be a number of seconds from 0 to 86400.",
+)
 
-const publicUrl = (env: Env): string | null => {
-  const url = urlSetting(env, "PUBLIC_URL")
-  if (url === null) return null
-  const { origin, href } = new URL(url)
-  if (href !== `${origin}/`)
-    throw new SetupError("PUBLIC_URL must be an origin with no path, such as https://spend.example.com.")
-  return origin
-}
+const publicUrl = requiring(
+  url("PUBLIC_URL"),
+  (value) => new URL(value).href === `${new URL(value).origin}/`,
+  "PUBLIC_URL must be an origin with no path, such as https://spend.example.com.",
+).pipe(Config.map((value) => value && new URL(value).origin))
 
-export type HostDefaults = Partial<Pick<DeploymentSettings, "paycheckUrl" | "maxWaitSeconds">>
+const paycheckUrl = (fallback: string | null) =>
+  Effect.flatMap(text("PAYCHECK_URL"), (value) =>
+    value?.toLowerCase() === "off" ? Effect.succeed(null) : or(url("PAYCHECK_URL"), fallback),
+  )
 
-export const readDeployment = (env: Env, host: HostDefaults = {}): DeploymentSettings => {
-  const defaults = { ...DEFAULT_DEPLOYMENT, ...host }
-  const paycheckOff = setting(env, "PAYCHECK_URL")?.toLowerCase() === "off"
-  return {
-    ownerKey: ownerKey(env),
-    publicUrl: publicUrl(env),
-    microThresholdUsd: lenient(env, "MICRO_THRESHOLD_USD", defaults.microThresholdUsd),
-    anonymousDailyLimit: count(env, "ANON_DAILY_LIMIT", defaults.anonymousDailyLimit),
-    keyDailyLimit: count(env, "KEY_DAILY_LIMIT", defaults.keyDailyLimit),
-    keysPerDay: count(env, "KEYS_PER_DAY", defaults.keysPerDay),
-    bundleSecret: secretSetting(env, "BUNDLE_PROXY_SECRET"),
-    paycheckUrl: paycheckOff ? null : (urlSetting(env, "PAYCHECK_URL") ?? defaults.paycheckUrl),
-    payment: paymentTerms(env, defaults.payment),
-    mcpWaitSeconds: mcpWaitSeconds(env),
-    maxWaitSeconds: defaults.maxWaitSeconds,
-  }
-}
+export const microThresholdUsd = lenient("MICRO_THRESHOLD_USD", DEFAULTS.microThresholdUsd)
+
+export type HostDefaults = Pick<DeploymentSettings, "paycheckUrl" | "maxWaitSeconds">
+
+export const readDeployment = (env: Env, host: HostDefaults = DEFAULTS): DeploymentSettings =>
+  read(
+    env,
+    Effect.all({
+      ownerKey,
+      publicUrl,
+      microThresholdUsd,
+      anonymousDailyLimit: count("ANON_DAILY_LIMIT", DEFAULTS.anonymousDailyLimit),
+      keyDailyLimit: count("KEY_DAILY_LIMIT", DEFAULTS.keyDailyLimit),
+      keysPerDay: count("KEYS_PER_DAY", DEFAULTS.keysPerDay),
+      bundleSecret: revealed("BUNDLE_PROXY_SECRET"),
+      paycheckUrl: paycheckUrl(host.paycheckUrl),
+      payment,
+      mcpWaitSeconds,
+      maxWaitSeconds: Effect.succeed(host.maxWaitSeconds),
+    }),
+  )

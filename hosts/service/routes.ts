@@ -7,12 +7,12 @@ import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/h
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
 import { nullspendRoutes } from "../../adapters/inbound/nullspend/routes.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
-import type { Env } from "./env.ts"
-import { slackRoutesFrom } from "./notifications.ts"
+import { slackRoutes } from "./notifications.ts"
 import { proxyRoutesFrom } from "./proxy.ts"
+import { type Env, read } from "./setting.ts"
 
 /** Every route, the same on every host. */
-export const handlerFrom = (env: Env, deployment: DeploymentSettings, assets: Assets): Handler =>
+export const handlerFrom = (env: Env, _deployment: DeploymentSettings, assets: Assets): Handler =>
   makeHandler(
     withDiscovery([
       ...publicRoutes,
@@ -22,7 +22,7 @@ export const handlerFrom = (env: Env, deployment: DeploymentSettings, assets: As
       ...nullspendRoutes,
       ...ownerRoutes,
       ...webRoutes,
-      ...slackRoutesFrom(env, deployment),
+      ...read(env, slackRoutes),
     ]),
     assets,
   )

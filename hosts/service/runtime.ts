@@ -1,7 +1,8 @@
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Runtime from "effect/Runtime"
+import * as Redacted from "effect/Redacted"
+import type * as Runtime from "effect/Runtime"
 import type { Services } from "../../adapters/inbound/http/route.ts"
 import { chainAt, noChain } from "../../adapters/outbound/chain/chain.ts"
 import { httpFacilitator } from "../../adapters/outbound/facilitator/facilitator.ts"
@@ -16,24 +17,37 @@ import { Chain } from "../../ports/chain.ts"
 import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
-import { Notifier } from "../../ports/notifier.ts"
 import { Facilitator } from "../../ports/payments.ts"
 import type { Storage } from "../../ports/storage.ts"
-import { type Env, secretSetting, urlSetting } from "./env.ts"
 import { lineLogger } from "./log.ts"
-import { channelsFrom } from "./notifications.ts"
+import { notifier } from "./notifications.ts"
+import { type Env, read, secret, url } from "./setting.ts"
 
 export type ServiceRuntime = Runtime.Runtime<Services>
 
-const merchantCheckFrom = (
-  env: Env,
-  { paycheckUrl: url, bundleSecret }: DeploymentSettings,
-  binding: Fetcher | undefined,
-) => {
-  if (url === null) return noMerchantCheck
-  const settings = { url, bundleSecret, apiKey: secretSetting(env, "PAYCHECK_API_KEY") }
-  return binding === undefined ? payCheckOverHttp(settings) : payCheckOverBinding(binding, settings)
-}
+const merchantCheck = (binding: Fetcher | undefined) =>
+  Layer.effect(
+    MerchantCheck,
+    Effect.gen(function* () {
+      const { paycheckUrl, bundleSecret } = yield* Deployment
+      if (paycheckUrl === null) return noMerchantCheck
+      const apiKey = yield* secret("PAYCHECK_API_KEY")
+      const settings = { url: paycheckUrl, bundleSecret, apiKey: apiKey && Redacted.value(apiKey) }
+      return binding === undefined ? payCheckOverHttp(settings) : payCheckOverBinding(binding, settings)
+    }),
+  )
+
+const facilitator = Layer.effect(
+  Facilitator,
+  Effect.map(Deployment, ({ payment }) => httpFacilitator(payment.facilitatorUrl)),
+)
+
+const chain = Layer.effect(
+  Chain,
+  Effect.zipWith(Deployment, url("RPC_URL"), ({ payment }, rpcUrl) =>
+    rpcUrl === null ? noChain : chainAt(rpcUrl, payment.network),
+  ),
+)
 
 /** Every port, chosen by the settings, around the host's storage. Throws `SetupError`, and touches nothing. */
 export const makeRuntime = (
@@ -42,19 +56,10 @@ export const makeRuntime = (
   storage: Context.Context<Storage>,
   paycheck?: Fetcher,
 ): ServiceRuntime => {
-  const rpcUrl = urlSetting(env, "RPC_URL")
-  const ports = storage.pipe(
-    Context.add(Deployment, deployment),
-    Context.add(MerchantCheck, merchantCheckFrom(env, deployment, paycheck)),
-    Context.add(Facilitator, httpFacilitator(deployment.payment.facilitatorUrl)),
-    Context.add(Chain, rpcUrl === null ? noChain : chainAt(rpcUrl, deployment.payment.network)),
-    Context.add(Notifier, { channels: channelsFrom(env, deployment) }),
+  const given = Layer.mergeAll(Layer.succeedContext(storage), Layer.succeed(Deployment, deployment), lineLogger)
+  const ports = Layer.effect(Ledger, notifyingLedger).pipe(
+    Layer.provideMerge(Layer.mergeAll(merchantCheck(paycheck), facilitator, chain, notifier)),
+    Layer.provideMerge(given),
   )
-  const context = Context.add(ports, Ledger, Effect.runSync(Effect.provide(notifyingLedger, ports)))
-  return Effect.runSync(
-    Effect.provide(Effect.runtime<Services>(), Layer.merge(Layer.succeedContext(context), lineLogger)),
-  )
+  return read(env, Effect.provide(Effect.runtime<Services>(), ports))
 }
-
-export const withService = <I, S>(runtime: ServiceRuntime, tag: Context.Tag<I, S>, service: S): ServiceRuntime =>
-  Runtime.updateContext(runtime, Context.add(tag, service))

@@ -4,11 +4,8 @@ import { lookup } from "mrmime"
 import type { Assets } from "../http/router.ts"
 import { addressOf, type StaticFile, staticSite } from "./static.ts"
 
-/** This runs from a bundle in dist/bin. */
-const FOLDER = new URL("../web/", import.meta.url)
-
-const load = (name: string): StaticFile => {
-  const body = readFileSync(new URL(name, FOLDER))
+const load = (folder: URL, name: string): StaticFile => {
+  const body = readFileSync(new URL(name, folder))
   return {
     body,
     contentType: `${lookup(name)}; charset=utf-8`,
@@ -17,10 +14,10 @@ const load = (name: string): StaticFile => {
 }
 
 /** The site is small, so it is read once and served from memory. */
-export const nodeAssets = (): Assets => {
-  const entries = existsSync(FOLDER) ? readdirSync(FOLDER, { withFileTypes: true }) : []
+export const nodeAssets = (folder: URL): Assets => {
+  const entries = existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : []
   const files = new Map(
-    entries.filter((entry) => entry.isFile()).map(({ name }) => [addressOf(`/${name}`), load(name)]),
+    entries.filter((entry) => entry.isFile()).map(({ name }) => [addressOf(`/${name}`), load(folder, name)]),
   )
   return staticSite(async (address) => files.get(address))
 }

@@ -1,8 +1,11 @@
-import type { Fetcher } from "../../outbound/paycheck/paycheck.ts"
 import type { Assets } from "../http/router.ts"
 import { staticSite } from "./static.ts"
 
-export const workerAssets = (binding: Fetcher | undefined): Assets =>
+export interface AssetsBinding {
+  fetch(url: string, init: RequestInit): Promise<Response>
+}
+
+export const workerAssets = (binding: AssetsBinding | undefined): Assets =>
   staticSite(async (address) => {
     // The binding reads only the path, and calls no host.
     const response = await binding?.fetch(`https://assets.invalid${address}`, { redirect: "manual" })

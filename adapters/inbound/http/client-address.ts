@@ -1,26 +1,26 @@
 import type { IncomingMessage } from "node:http"
 import { BlockList, isIP } from "node:net"
-import { type Env, SetupError, setting } from "../../../hosts/service/env.ts"
+import * as Either from "effect/Either"
 
 const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4")
 
-/** Forwarding headers are anyone's to write, so they are believed only from the proxies in TRUSTED_PROXIES. */
-export const clientAddressReader = (env: Env): ((request: IncomingMessage) => string | null) => {
-  const entries = setting(env, "TRUSTED_PROXIES")
-    ?.split(/[\s,]+/)
-    .filter(Boolean)
-  if (entries === undefined) return ({ socket }) => socket.remoteAddress ?? null
+/** A list of addresses and ranges; or the first entry that is neither. */
+export const readProxies = (list: string): Either.Either<BlockList, string> => {
   const proxies = new BlockList()
-  for (const entry of entries) {
+  for (const entry of list.match(/[^\s,]+/g) ?? []) {
     const [address = "", bits = isIP(address) === 6 ? "128" : "32"] = entry.split("/")
     try {
       proxies.addSubnet(address, Number.parseInt(bits, 10), familyOf(address))
     } catch {
-      throw new SetupError(
-        `TRUSTED_PROXIES must list addresses or ranges, such as 127.0.0.1,10.0.0.0/8; ${JSON.stringify(entry)} is neither.`,
-      )
+      return Either.left(entry)
     }
   }
+  return Either.right(proxies)
+}
+
+/** Forwarding headers are anyone's to write, so they are believed only from trusted proxies. */
+export const clientAddressReader = (proxies: BlockList | null): ((request: IncomingMessage) => string | null) => {
+  if (proxies === null) return ({ socket }) => socket.remoteAddress ?? null
   const isProxy = (address: string) => isIP(address) !== 0 && proxies.check(address, familyOf(address))
   return ({ socket: { remoteAddress: peer = "" }, headers }) => {
     if (!isProxy(peer)) return peer

@@ -1,4 +1,6 @@
+import { once } from "node:events"
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http"
+import type { AddressInfo, BlockList } from "node:net"
 import { Readable } from "node:stream"
 import { pipeline } from "node:stream/promises"
 import type { ReadableStream as NodeReadableStream } from "node:stream/web"
@@ -6,10 +8,11 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
-import type { ServiceRuntime } from "../../../hosts/service/runtime.ts"
 import { errorBody } from "../../wire/common.ts"
+import { clientAddressReader } from "./client-address.ts"
 import { isLoopback } from "./loopback.ts"
 import { bodyCutOff, type Incoming, json, type Reply, tooLarge } from "./message.ts"
+import type { Services } from "./route.ts"
 import type { Handler } from "./router.ts"
 
 const readBody = (request: IncomingMessage, limit: number): ReturnType<Incoming["bytes"]> =>
@@ -41,12 +44,12 @@ const send = (response: ServerResponse, { status, headers, body }: Reply): void 
 }
 
 export interface HttpOptions {
-  readonly runtime: ServiceRuntime
+  readonly host: string
+  readonly port: number
+  readonly runtime: Runtime.Runtime<Services>
   readonly handler: Handler
-  readonly addressOf: (request: IncomingMessage) => string | null
+  readonly proxies: BlockList | null
   readonly publicUrl: string | null
-  /** Bound to loopback, the server answers to no other name but PUBLIC_URL's, so a page cannot reach it by rebinding DNS. */
-  readonly loopbackOnly: boolean
 }
 
 const WRONG_HOST = json(
@@ -54,7 +57,10 @@ const WRONG_HOST = json(
   errorBody({ code: "forbidden", message: "This server does not answer to that Host. To add one, set PUBLIC_URL." }),
 )
 
-export const makeHttpServer = ({ runtime, handler, addressOf, publicUrl, loopbackOnly }: HttpOptions): Server => {
+const makeServer = ({ host: bound, runtime, handler, proxies, publicUrl }: HttpOptions): Server => {
+  const addressOf = clientAddressReader(proxies)
+  // Bound to loopback, the server answers to no other name but PUBLIC_URL's, so a page cannot reach it by rebinding DNS.
+  const loopbackOnly = isLoopback(bound)
   const publicHost = publicUrl === null ? null : new URL(publicUrl).hostname
   const originOf = (host: string): string | null => {
     const name = /^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/.exec(host)?.[1]
@@ -96,4 +102,24 @@ export const makeHttpServer = ({ runtime, handler, addressOf, publicUrl, loopbac
     { requestTimeout: 30_000, headersTimeout: 15_000, connectionsCheckingInterval: 2000, keepAliveTimeout: 65_000 },
     listener,
   )
+}
+
+/** Rejects with Node's own error if the address cannot be had. */
+export const listen = async (options: HttpOptions) => {
+  const { host, port } = options
+  const server = makeServer(options)
+  await once(server.listen({ host, port, backlog: 4096 }), "listening")
+  const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host
+  return {
+    url: `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
+    /** Takes no more connections, and gives the replies under way this long to finish. */
+    drain: async (withinMs: number): Promise<void> => {
+      const closed = new Promise((resolve) => server.close(resolve))
+      const idle = setInterval(() => server.closeIdleConnections(), 50)
+      const overdue = setTimeout(() => server.closeAllConnections(), withinMs)
+      await closed
+      clearInterval(idle)
+      clearTimeout(overdue)
+    },
+  }
 }

@@ -5,8 +5,8 @@ import { json } from "node:stream/consumers"
 import { setTimeout as sleep } from "node:timers/promises"
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import { ErrorCode, type JSONRPCMessage, type JSONRPCRequest } from "@modelcontextprotocol/sdk/types.js"
+import * as Redacted from "effect/Redacted"
 import { createParser } from "eventsource-parser"
-import { type Env, secretSetting } from "../../../hosts/service/env.ts"
 import { isRecord } from "../../../ports/model/fields.ts"
 
 /** For every message but a tool call, which may rightly wait hours for a human. */
@@ -51,13 +51,12 @@ interface Flight {
 }
 
 /** Carries a stdio client's messages to a server's `/mcp`, until `stopping`. Each request gets one answer. */
-export const relayTo = async (url: string, env: Env, stopping: Promise<void>): Promise<void> => {
-  const key = secretSetting(env, "SPENDGATE_API_KEY")
+export const relayTo = async (url: string, key: Redacted.Redacted | null, stopping: Promise<void>): Promise<void> => {
   if (key === null) console.error("spendgate: SPENDGATE_API_KEY is not set, so only the public tools are offered.")
   const headers: Record<string, string> = {
     "content-type": "application/json",
     accept: "application/json, text/event-stream",
-    ...(key !== null && { authorization: `Bearer ${key}` }),
+    ...(key !== null && { authorization: `Bearer ${Redacted.value(key)}` }),
   }
   const send = (message: JSONRPCMessage, { abort }: Flight) => post(`${url}/mcp`, headers, message, abort.signal)
 

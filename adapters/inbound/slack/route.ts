@@ -2,6 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Encoding from "effect/Encoding"
+import * as Redacted from "effect/Redacted"
 import { invalid } from "../../../ports/model/errors.ts"
 import { errorBody } from "../../wire/common.ts"
 import { endpoint } from "../../wire/endpoint.ts"
@@ -24,16 +25,21 @@ const decoder = new TextDecoder()
 
 const refusal = (message: string) => json(401, errorBody({ code: "invalid_signature", message }))
 
-const isSigned = async (secret: string, incoming: Incoming, timestamp: string, body: Uint8Array<ArrayBuffer>) => {
+const isSigned = async (
+  secret: Redacted.Redacted,
+  incoming: Incoming,
+  timestamp: string,
+  body: Uint8Array<ArrayBuffer>,
+) => {
   const hex = /^v0=([0-9a-f]{64})$/.exec(incoming.header("x-slack-signature") ?? "")?.[1]
   if (hex === undefined) return false
   const signature = new Uint8Array(Either.getOrThrow(Encoding.decodeHex(hex)))
   const hmac = { name: "HMAC", hash: "SHA-256" }
-  const key = await crypto.subtle.importKey("raw", encoder.encode(secret), hmac, false, ["verify"])
+  const key = await crypto.subtle.importKey("raw", encoder.encode(Redacted.value(secret)), hmac, false, ["verify"])
   return crypto.subtle.verify(hmac, key, signature, await new Blob([`v0:${timestamp}:`, body]).arrayBuffer())
 }
 
-export const slackRoute = (signingSecret: string, approvers: ReadonlySet<string>): Route => ({
+export const slackRoute = (signingSecret: Redacted.Redacted, approvers: ReadonlySet<string>): Route => ({
   endpoint: callback,
   handle: Effect.fnUntraced(function* (incoming) {
     const body = yield* incoming.bytes(LARGE_BODY)

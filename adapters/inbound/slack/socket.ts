@@ -1,11 +1,12 @@
 import { type Logger, LogLevel, SocketModeClient } from "@slack/socket-mode"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import * as Runtime from "effect/Runtime"
 import type { Services } from "../http/route.ts"
 import { takeInteraction } from "./click.ts"
 
 export interface SocketSettings {
-  readonly appToken: string
+  readonly appToken: Redacted.Redacted
   readonly apiUrl: string
   readonly approvers: ReadonlySet<string>
 }
@@ -43,7 +44,7 @@ const connection = Effect.fnUntraced(function* ({ appToken, apiUrl, approvers }:
   const runtime = yield* Effect.runtime<Services>()
   // When the library's own reconnecting fails, it throws where nothing can catch it, which would end the gate.
   const client = new SocketModeClient({
-    appToken,
+    appToken: Redacted.value(appToken),
     logger: silent,
     autoReconnectEnabled: false,
     clientOptions: {

@@ -1,6 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Hash from "effect/Hash"
+import * as Redacted from "effect/Redacted"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Notice } from "../../../ports/model/journal.ts"
 import { type Channel, DeliveryFailed } from "../../../ports/notifier.ts"
@@ -11,7 +12,7 @@ import { postJson, type Refusal } from "./post.ts"
 
 export interface WebhookSettings {
   readonly url: string
-  readonly key: Uint8Array
+  readonly key: Redacted.Redacted<Uint8Array>
   readonly publicUrl: string | null
 }
 
@@ -54,7 +55,7 @@ export const webhookChannel = ({ url, key, publicUrl }: WebhookSettings): Channe
     yield* postJson(url, body, isFinal, {
       "webhook-id": id,
       "webhook-timestamp": String(Math.floor(nowMs / 1000)),
-      "webhook-signature": new Webhook(key, { format: "raw" }).sign(id, new Date(nowMs), body),
+      "webhook-signature": new Webhook(Redacted.value(key), { format: "raw" }).sign(id, new Date(nowMs), body),
     })
   }),
 })

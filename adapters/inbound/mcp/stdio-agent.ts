@@ -1,0 +1,36 @@
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import { authenticate, currentAgent, requireRole } from "../../../core/access/authenticate.ts"
+import { defaultAgentKey } from "../../../core/access/keys.ts"
+import { observe } from "../../../core/ledger/transact.ts"
+import { Deployment } from "../../../ports/deployment.ts"
+import type { ApiKey } from "../../../ports/model/key.ts"
+import type { Services } from "../http/route.ts"
+import { agentTools, Caller } from "./agent-tools.ts"
+import { mintTool, publicTools, Visiting } from "./public-tools.ts"
+import { serveStdio } from "./stdio.ts"
+
+const namedAgent = (secret: Redacted.Redacted) =>
+  Effect.flatMap(authenticate(Redacted.value(secret)), (key) => requireRole(key, "agent")).pipe(
+    Effect.mapError((failure) =>
+      failure._tag === "StorageUnavailable" ? failure : { message: `SPENDGATE_API_KEY: ${failure.message}` },
+    ),
+  )
+
+/** Whom a stdio session acts as: the key that was given, or else the folder's default agent. */
+export const stdioAgent = (
+  secret: Redacted.Redacted | null,
+): Effect.Effect<ApiKey, { readonly message: string }, Services> =>
+  secret === null ? defaultAgentKey : namedAgent(secret)
+
+/** The tools of one agent, on the service in this process. */
+export const serveAgent = Effect.fnUntraced(function* (agent: ApiKey, stopping: Promise<void>) {
+  const { publicUrl, mcpWaitSeconds } = yield* Deployment
+  const current = Effect.flatMap(observe({ keyId: agent.id }), ({ standing }) => currentAgent(standing))
+  const runtime = yield* Effect.runtime<Services | Caller | Visiting>().pipe(
+    Effect.provideService(Caller, (rechecked) => (rechecked ? Effect.succeed(agent) : current)),
+    Effect.provideService(Visiting, () => ({ origin: publicUrl ?? "", address: null, key: current })),
+  )
+  const tools = [...publicTools.filter((tool) => tool !== mintTool), ...agentTools]
+  yield* Effect.promise(() => serveStdio<Services | Caller | Visiting>({ tools, runtime, mcpWaitSeconds, stopping }))
+})
