@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs"
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs"
 import { get } from "node:http"
 import { join } from "node:path"
 import Database from "libsql"
@@ -149,4 +149,54 @@ describe("spendgate mcp", () => {
       ])
     },
   )
+})
+
+describe("a copy of spendgate.db alone", () => {
+  const rowsInCopy = (folder, table) => {
+    const copy = join(tempFolder(), "copy.db")
+    copyFileSync(join(folder, "spendgate.db"), copy)
+    return new Database(copy).prepare(`SELECT count(*) AS count FROM ${table}`).get().count
+  }
+
+  it.each(["SIGTERM", "SIGINT"])("holds every spend once two servers have stopped on %s", async (signal) => {
+    const first = await startNode()
+    const servers = [first, await startNode({}, { folder: first.folder })]
+    const agents = await Promise.all(servers.map((server) => server.agent()))
+    await Promise.all(agents.flatMap(({ spend }) => Array.from({ length: 20 }, () => spend(0.1))))
+    const exits = await Promise.all(servers.map((server) => server.stop(signal)))
+    expect(exits).toMatchObject(servers.map(() => ({ code: 0, stderr: "" })))
+    expect(rowsInCopy(first.folder, "spends")).toBe(40)
+  })
+
+  it("holds a stdio session's spend once its input has ended", async () => {
+    const folder = tempFolder()
+    const { child, printed, exited } = launch(["mcp", "--data", folder])
+    const params = { name: "authorize_spend", arguments: { amount: 0.5 } }
+    child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params })}\n`)
+    await printed(/approve/)
+    child.stdin.end()
+    await exited
+    expect(rowsInCopy(folder, "spends")).toBe(1)
+  })
+
+  it("holds what a command wrote, and what a killed server had left in the log", async () => {
+    const folder = tempFolder()
+    const server = await serve(folder)
+    const [ownerKey] = server.output.stdout.match(/sg_owner_\w+/)
+    await (await clientFor(server.url, ownerKey).agent()).spend(0.1)
+    server.child.kill("SIGKILL")
+    await server.exited
+    await launch(["budgets", "create", "--limit", "5", "--data", folder], { SPENDGATE_OWNER_KEY: ownerKey }).exited
+    expect([rowsInCopy(folder, "spends"), rowsInCopy(folder, "budgets")]).toEqual([1, 1])
+  })
+
+  it("is said to be behind when another program's read keeps the log from being emptied", async () => {
+    const server = await startNode()
+    const reader = new Database(join(server.folder, "spendgate.db"))
+    onTestFinished(() => reader.exec("ROLLBACK"))
+    reader.exec("BEGIN")
+    reader.prepare("SELECT count(*) FROM spends").get()
+    await (await server.agent()).spend(0.1)
+    expect(await server.stop()).toMatchObject({ code: 0, stderr: expect.stringContaining("-wal file") })
+  })
 })

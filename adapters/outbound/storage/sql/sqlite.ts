@@ -22,6 +22,20 @@ const whenUnlocked = async <A>(work: () => A, withinMs: number): Promise<A> => {
   }
 }
 
+/**
+ * Moves the write-ahead log into the file, so that the file alone holds everything. SQLite would do this as its last
+ * connection closes, but libsql keeps a connection open for as long as any statement made on it is uncollected.
+ */
+const emptyLog = (database: Database.Database): Promise<void> =>
+  whenUnlocked(() => {
+    // The first does the copying without locking out other processes' writes.
+    database.exec("PRAGMA wal_checkpoint(PASSIVE)")
+    const { busy } = database.prepare("PRAGMA wal_checkpoint(TRUNCATE)").get() as { readonly busy: number }
+    if (busy !== 0) throw new Error("database is locked")
+  }, LOCK_WAIT_MS).catch((error: Error) =>
+    console.error(`spendgate: warn: recent writes may be only in the database's -wal file: ${error.message}`),
+  )
+
 interface Queued {
   readonly statements: ReadonlyArray<Sql>
   readonly resolve: (rows: ReadonlyArray<Row | undefined>) => void
@@ -126,6 +140,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
       }),
     close: async () => {
       while (flushing !== undefined) await flushing
+      if (database.open) await emptyLog(database)
       prepared.clear()
       database.close()
     },
