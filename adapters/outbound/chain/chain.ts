@@ -11,8 +11,8 @@ export const chainAt = (rpcUrl: string, network: string) =>
   Chain.of({
     fateOf: (authorization) =>
       Effect.gen(function* () {
-        const { fateOfAuthorization } = yield* Effect.promise(() => import("./eip3009.ts"))
-        const { describeFailure } = yield* Effect.promise(() => import("./node.ts"))
+        const { fateOfAuthorization } = yield* Effect.promise(() => import("../../wire/evm/eip3009.ts"))
+        const { describeFailure } = yield* Effect.promise(() => import("../../wire/evm/node.ts"))
         return yield* Effect.tryPromise({
           try: (signal) => fateOfAuthorization({ rpcUrl, network, signal }, authorization),
           catch: describeFailure,
