@@ -1,5 +1,5 @@
 import * as Layer from "effect/Layer"
-import { noMerchantCheck } from "../../adapters/outbound/paycheck/paycheck.ts"
+import { noMerchantCheck } from "../../adapters/outbound/paycheck/none.ts"
 import { memoryStorage } from "../../adapters/outbound/storage/memory/storage.ts"
 import { DEFAULT_DEPLOYMENT, Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Runtime from "effect/Runtime"
+import { postToSlack } from "../../adapters/outbound/notify/slack-channel.ts"
 import { slackApprovers, slackAppToken } from "../service/notifications.ts"
 import type { ServiceRuntime } from "../service/runtime.ts"
 import { type Env, read, url } from "../service/setting.ts"
@@ -14,6 +15,6 @@ export const startSlackSocket = async (env: Env, runtime: ServiceRuntime): Promi
   if (approvers.size === 0)
     Runtime.runSync(runtime, Effect.logWarning("slack: nobody can decide from Slack until SLACK_APPROVERS is set"))
   const { takeClicksBySocket } = await import("../../adapters/inbound/slack/socket.ts")
-  const taking = Runtime.runFork(runtime, takeClicksBySocket({ appToken, apiUrl, approvers }))
+  const taking = Runtime.runFork(runtime, takeClicksBySocket({ appToken, apiUrl, approvers, post: postToSlack }))
   return () => Effect.runPromise(Effect.asVoid(Fiber.interrupt(taking)))
 }

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import * as Redacted from "effect/Redacted"
 import * as Runtime from "effect/Runtime"
 import { serveNullSpendTools } from "../../adapters/inbound/mcp/stdio-nullspend.ts"
 import { TIMING } from "../../adapters/outbound/nullspend/pace.ts"
@@ -19,7 +18,7 @@ const connection = Effect.gen(function* () {
   if (/[?#]/.test(address)) return yield* Effect.fail(invalid("NULLSPEND_URL must have no query or fragment."))
   const agentId = (yield* text("NULLSPEND_AGENT_ID")) ?? "mcp-agent"
   if (agentId.length > 255) return yield* Effect.fail(invalid("NULLSPEND_AGENT_ID must be at most 255 characters."))
-  return { url: address, apiKey: Redacted.value(apiKey), agentId, timing: TIMING }
+  return { url: address, apiKey, agentId, timing: TIMING }
 })
 
 export const serveOnNullSpend = async (env: Env, stopping: Promise<void>): Promise<void> => {

@@ -5,7 +5,7 @@ import * as Encoding from "effect/Encoding"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { slackRoute } from "../../adapters/inbound/slack/route.ts"
-import { slackChannel } from "../../adapters/outbound/notify/slack-channel.ts"
+import { postToSlack, slackChannel } from "../../adapters/outbound/notify/slack-channel.ts"
 import { webhookChannel } from "../../adapters/outbound/notify/webhook.ts"
 import { readUrl } from "../../adapters/wire/url.ts"
 import { Deployment } from "../../ports/deployment.ts"
@@ -68,5 +68,5 @@ export const notifier = Layer.effect(
 )
 
 export const slackRoutes = Effect.zipWith(signingSecret, slackApprovers, (secret, approvers) =>
-  secret === null ? [] : [slackRoute(secret, approvers)],
+  secret === null ? [] : [slackRoute(secret, approvers, postToSlack)],
 )

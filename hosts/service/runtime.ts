@@ -1,17 +1,12 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
 import type * as Runtime from "effect/Runtime"
 import type { Services } from "../../adapters/inbound/http/route.ts"
 import { chainAt, noChain } from "../../adapters/outbound/chain/chain.ts"
 import { httpFacilitator } from "../../adapters/outbound/facilitator/facilitator.ts"
-import {
-  type Fetcher,
-  noMerchantCheck,
-  payCheckOverBinding,
-  payCheckOverHttp,
-} from "../../adapters/outbound/paycheck/paycheck.ts"
+import { noMerchantCheck } from "../../adapters/outbound/paycheck/none.ts"
+import { type Fetcher, payCheck } from "../../adapters/outbound/paycheck/paycheck.ts"
 import { notifyingLedger } from "../../core/notify/deliver.ts"
 import { Chain } from "../../ports/chain.ts"
 import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
@@ -31,15 +26,15 @@ const merchantCheck = (binding: Fetcher | undefined) =>
     Effect.gen(function* () {
       const { paycheckUrl, bundleSecret } = yield* Deployment
       if (paycheckUrl === null) return noMerchantCheck
-      const apiKey = yield* secret("PAYCHECK_API_KEY")
-      const settings = { url: paycheckUrl, bundleSecret, apiKey: apiKey && Redacted.value(apiKey) }
-      return binding === undefined ? payCheckOverHttp(settings) : payCheckOverBinding(binding, settings)
+      return payCheck({ url: paycheckUrl, bundleSecret, apiKey: yield* secret("PAYCHECK_API_KEY") }, binding)
     }),
   )
 
 const facilitator = Layer.effect(
   Facilitator,
-  Effect.map(Deployment, ({ payment }) => httpFacilitator(payment.facilitatorUrl)),
+  Effect.zipWith(Deployment, secret("FACILITATOR_API_KEY"), ({ payment }, apiKey) =>
+    httpFacilitator(payment.facilitatorUrl, apiKey),
+  ),
 )
 
 const chain = Layer.effect(

@@ -4,7 +4,7 @@ import { CATEGORY_BANDS, MAX_AMOUNT_PENALTY, THRESHOLDS, WEIGHTS } from "../../.
 import { MAX_ALLOWED_WALLETS } from "../../../core/scoring/wallet.ts"
 import { priceUsd } from "../../../core/x402/payment.ts"
 import type { DeploymentSettings } from "../../../ports/deployment.ts"
-import { BUNDLE_CLIENT, PAYCHECK_TIMEOUT_MS } from "../../outbound/paycheck/paycheck.ts"
+import { BUNDLE_CLIENT, PAYCHECK_TIMEOUT_MS } from "../../wire/paycheck.ts"
 
 /** Scoring policy v1 and this deployment's settings, as `/v1/policy` publishes them. */
 export const publishedPolicy = (settings: DeploymentSettings) => ({

@@ -10,7 +10,6 @@ import { inBackground } from "../../../ports/background.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { ID_PREFIX } from "../../../ports/model/id.ts"
 import { DeliveryFailed } from "../../../ports/notifier.ts"
-import { postToSlack } from "../../outbound/notify/slack-channel.ts"
 import { message, section } from "../../wire/slack/blocks.ts"
 import { APPROVE, closedRequest, REJECT } from "../../wire/slack/message.ts"
 import { logOutage } from "../http/message.ts"
@@ -67,9 +66,12 @@ const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { us
   )
 })
 
+/** Posts one message to the address that a click came with. */
+export type PostReply = (url: string, reply: object) => Effect.Effect<void, DeliveryFailed>
+
 /** Three tries fit in the 30 s that a Worker may run after replying. If all fail, the decision's own notice still follows. */
-const respond = (url: string, reply: object) =>
-  postToSlack(url, reply).pipe(
+const respond = (post: PostReply, url: string, reply: object) =>
+  post(url, reply).pipe(
     Effect.timeoutFail({
       duration: "6 seconds",
       onTimeout: () => new DeliveryFailed({ message: "no answer in 6 s", permanent: false }),
@@ -82,11 +84,15 @@ const respond = (url: string, reply: object) =>
  * Acts on an interaction that is known to come from Slack, and ends when it is time to acknowledge it: once the decision
  * is stored, or sooner if storage is slow. Anything but Approve or Reject, such as the dashboard link, is let pass.
  */
-export const takeInteraction = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, payload: unknown) {
+export const takeInteraction = Effect.fnUntraced(function* (
+  approvers: ReadonlySet<string>,
+  post: PostReply,
+  payload: unknown,
+) {
   const click = Option.getOrNull(clickIn(payload))
   if (click === null) return
   const { response_url: url } = click
   const deciding = yield* inBackground(decide(approvers, click))
-  if (url !== undefined) yield* inBackground(Effect.flatMap(Fiber.join(deciding), (reply) => respond(url, reply)))
+  if (url !== undefined) yield* inBackground(Effect.flatMap(Fiber.join(deciding), (reply) => respond(post, url, reply)))
   yield* Effect.timeoutOption(Fiber.await(deciding), ACKNOWLEDGE_WITHIN_MS)
 })

@@ -8,7 +8,7 @@ import { errorBody } from "../../wire/common.ts"
 import { endpoint } from "../../wire/endpoint.ts"
 import { type Incoming, json, LARGE_BODY } from "../http/message.ts"
 import type { Route } from "../http/route.ts"
-import { takeInteraction } from "./click.ts"
+import { type PostReply, takeInteraction } from "./click.ts"
 
 const MAX_SKEW_SECONDS = 300
 
@@ -39,7 +39,11 @@ const isSigned = async (
   return crypto.subtle.verify(hmac, key, signature, await new Blob([`v0:${timestamp}:`, body]).arrayBuffer())
 }
 
-export const slackRoute = (signingSecret: Redacted.Redacted, approvers: ReadonlySet<string>): Route => ({
+export const slackRoute = (
+  signingSecret: Redacted.Redacted,
+  approvers: ReadonlySet<string>,
+  post: PostReply,
+): Route => ({
   endpoint: callback,
   handle: Effect.fnUntraced(function* (incoming) {
     const body = yield* incoming.bytes(LARGE_BODY)
@@ -57,7 +61,7 @@ export const slackRoute = (signingSecret: Redacted.Redacted, approvers: Readonly
         try: (): unknown => JSON.parse(form.get("payload") ?? ""),
         catch: () => invalid("payload", "must be a form field that holds JSON"),
       })
-      yield* takeInteraction(approvers, payload)
+      yield* takeInteraction(approvers, post, payload)
     }
     return { status: 200, headers: {}, body: null }
   }),

@@ -3,12 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Runtime from "effect/Runtime"
 import type { Services } from "../http/route.ts"
-import { takeInteraction } from "./click.ts"
+import { type PostReply, takeInteraction } from "./click.ts"
 
 export interface SocketSettings {
   readonly appToken: Redacted.Redacted
   readonly apiUrl: string
   readonly approvers: ReadonlySet<string>
+  readonly post: PostReply
 }
 
 interface Envelope {
@@ -40,7 +41,7 @@ const causeOf = (error: unknown): string => {
 }
 
 /** One connection, from opening until Slack or the network ends it. Fails if it never opens. */
-const connection = Effect.fnUntraced(function* ({ appToken, apiUrl, approvers }: SocketSettings) {
+const connection = Effect.fnUntraced(function* ({ appToken, apiUrl, approvers, post }: SocketSettings) {
   const runtime = yield* Effect.runtime<Services>()
   // When the library's own reconnecting fails, it throws where nothing can catch it, which would end the gate.
   const client = new SocketModeClient({
@@ -60,7 +61,7 @@ const connection = Effect.fnUntraced(function* ({ appToken, apiUrl, approvers }:
     Runtime.runFork(
       runtime,
       Effect.zipRight(
-        takeInteraction(approvers, body),
+        takeInteraction(approvers, post, body),
         Effect.tryPromise(() => ack()),
       ),
     ),

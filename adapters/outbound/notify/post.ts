@@ -1,5 +1,7 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { DeliveryFailed } from "../../../ports/notifier.ts"
+import { exchange, isOk, retryAfterMsOf } from "../http/exchange.ts"
 
 export interface Refusal {
   readonly status: number
@@ -7,51 +9,24 @@ export interface Refusal {
   readonly code: string | null
 }
 
-const utf8 = new TextDecoder()
-
-/** Reads one chunk only, so that a receiver cannot keep us with an endless reply. */
-const codeIn = async ({ body }: Response): Promise<string | null> => {
-  const reader = body?.getReader()
-  const first = await reader?.read()
-  await reader?.cancel()
-  return /^[a-z_]{1,60}$/.exec(utf8.decode(first?.value?.subarray(0, 100)).trim())?.[0] ?? null
-}
-
-/** Retry-After is a number of seconds or a date. */
-const retryAfterMs = ({ headers }: Response): number => {
-  const value = headers.get("retry-after") ?? ""
-  return (/^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now()) || 0
-}
-
-/** The error's own message may quote the URL, which is a secret. */
-const unreachable = (error: unknown) => {
-  const code = (error as { cause?: { code?: unknown } } | null)?.cause?.code
-  return new DeliveryFailed({ message: typeof code === "string" ? code : "no connection", permanent: false })
-}
-
 /** Posts JSON once. `isFinal` tells a refusal of this one message from a fault that would meet every message. */
-export const postJson = (
+export const postJson = Effect.fnUntraced(function* (
   url: string,
-  body: string,
+  json: string,
   isFinal: (refusal: Refusal) => boolean,
   headers: Readonly<Record<string, string>> = {},
-): Effect.Effect<void, DeliveryFailed> => {
-  const post = async (signal: AbortSignal): Promise<Effect.Effect<void, DeliveryFailed>> => {
-    // Following a redirect would turn the POST into a GET, whose 200 would pass for delivery.
-    const response = await fetch(url, {
-      method: "POST",
-      headers: { "content-type": "application/json", "user-agent": "SpendGate", ...headers },
-      body,
-      redirect: "manual",
-      signal,
-    })
-    if (response.ok) return Effect.ignore(Effect.tryPromise(async () => response.body?.cancel()))
-    const { status } = response
-    const code = await codeIn(response)
-    const message = code === null ? `HTTP ${status}` : `HTTP ${status} ${code}`
-    return Effect.fail(
-      new DeliveryFailed({ message, permanent: isFinal({ status, code }), retryAfterMs: retryAfterMs(response) }),
-    )
-  }
-  return Effect.flatten(Effect.tryPromise({ try: post, catch: unreachable }))
-}
+) {
+  // A redirect is a failure: following it would turn the POST into a GET, whose 200 would pass for delivery.
+  const reply = yield* Effect.mapError(
+    exchange({ url, json, headers: { "user-agent": "SpendGate", ...headers }, read: "refusal" }),
+    ({ code }) => new DeliveryFailed({ message: code ?? "no connection", permanent: false }),
+  )
+  if (isOk(reply)) return
+  const { status } = reply
+  const code = /^[a-z_]{1,60}$/.exec(reply.text.trim())?.[0] ?? null
+  return yield* new DeliveryFailed({
+    message: code === null ? `HTTP ${status}` : `HTTP ${status} ${code}`,
+    permanent: isFinal({ status, code }),
+    retryAfterMs: retryAfterMsOf(reply, yield* Clock.currentTimeMillis) ?? 0,
+  })
+})

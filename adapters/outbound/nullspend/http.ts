@@ -3,11 +3,13 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { RemoteFailure } from "../../../ports/model/errors.ts"
 import { isRecord } from "../../../ports/model/fields.ts"
 import { pathText, problemsOf } from "../../../ports/model/parser.ts"
 import { API_VERSION } from "../../wire/nullspend.ts"
+import { exchange, isOk, retryAfterMsOf } from "../http/exchange.ts"
 import { makePace, type Timing } from "./pace.ts"
 
 const RETRIES = 2
@@ -48,17 +50,6 @@ const reasonIn = (body: unknown, status: number): string => {
 const classOf = (status: number) =>
   status === 401 || status === 403 ? "auth" : status === 429 ? "rate_limit" : status >= 500 ? "server" : null
 
-/** Seconds, or a date. */
-const retryAfterMsOf = (header: string | null, nowMs: number): number | undefined => {
-  const ms = /^\d+(\.\d+)?$/.test(header ?? "") ? Number(header) * 1000 : Date.parse(header ?? "") - nowMs
-  return Number.isNaN(ms) ? undefined : Math.max(0, ms)
-}
-
-const networkCause = (error: unknown): string => {
-  const cause = error instanceof Error && isRecord(error.cause) ? error.cause : {}
-  return String(cause.code ?? cause.message ?? "network error")
-}
-
 interface Request<A, I> {
   readonly path: string
   /** Matched against the reply's `data`, or else the whole reply. */
@@ -69,7 +60,7 @@ interface Request<A, I> {
 export interface Connection {
   /** Without a trailing slash. */
   readonly url: string
-  readonly apiKey: string
+  readonly apiKey: Redacted.Redacted
   readonly timing: Timing
 }
 
@@ -80,33 +71,28 @@ export const makeHttp = ({ url, apiKey, timing }: Connection) => {
     const method = post ? "POST" : "GET"
     // A server, or a gateway in front of it, may quote the request's headers in its error.
     const describe = (errorClass: string | null, reason: string) =>
-      `NullSpend API error${errorClass ? ` (${errorClass})` : ""}: ${method} ${path} failed: ${reason.replaceAll(apiKey, "[key]").slice(0, 1000)}`
+      `NullSpend API error${errorClass ? ` (${errorClass})` : ""}: ${method} ${path} failed: ${reason.replaceAll(Redacted.value(apiKey), "[key]").slice(0, 1000)}`
     const wrongShape = (problem: string) =>
       new CallFailed({ kind: "wrong_shape", message: describe(null, `the reply has the wrong shape (${problem})`) })
 
     yield* pace.admit
-    const { response, text } = yield* Effect.tryPromise({
-      try: async (signal) => {
-        const response = await fetch(url + path, {
-          method,
-          headers: {
-            "x-nullspend-key": apiKey,
-            "NullSpend-Version": API_VERSION,
-            ...(post && { "Content-Type": "application/json", "Idempotency-Key": post.idempotencyKey }),
-          },
-          body: post && JSON.stringify(post.body),
-          // Following one would hand the key to wherever it points.
-          redirect: "manual",
-          signal,
-        })
-        return { response, text: await response.text() }
+    const response = yield* exchange({
+      url: url + path,
+      headers: {
+        "x-nullspend-key": Redacted.value(apiKey),
+        "NullSpend-Version": API_VERSION,
+        ...(post && { "Idempotency-Key": post.idempotencyKey }),
       },
-      catch: (error) =>
-        new CallFailed({
-          kind: "outage",
-          message: describe(null, `the deployment is unreachable (${networkCause(error)})`),
-        }),
+      json: post && JSON.stringify(post.body),
+      read: "all",
     }).pipe(
+      Effect.mapError(
+        ({ code }) =>
+          new CallFailed({
+            kind: "outage",
+            message: describe(null, `the deployment is unreachable (${code ?? "network error"})`),
+          }),
+      ),
       Effect.timeoutFail({
         duration: timing.timeoutMs,
         onTimeout: () =>
@@ -114,11 +100,11 @@ export const makeHttp = ({ url, apiKey, timing }: Connection) => {
       }),
     )
 
-    const { status } = response
+    const { status, text } = response
     const body = Option.getOrUndefined(readJson(text))
-    if (!response.ok) {
+    if (!isOk(response)) {
       const nowMs = yield* Clock.currentTimeMillis
-      const retryAfterMs = retryAfterMsOf(response.headers.get("retry-after"), nowMs)
+      const retryAfterMs = retryAfterMsOf(response, nowMs)
       const kind = RETRIED_STATUSES.includes(status) ? "outage" : "refusal"
       if (kind === "outage") pace.quietUntil(nowMs + (retryAfterMs ?? 0))
       const reason =

@@ -1,50 +1,40 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
 import { MerchantCheck } from "../../../ports/merchant-check.ts"
-import { MERCHANT_VERDICTS, type MerchantLookup, NO_LOOKUP } from "../../../ports/model/score.ts"
+import { MERCHANT_VERDICTS, type MerchantLookup } from "../../../ports/model/score.ts"
+import { BUNDLE_CLIENT, PAYCHECK_TIMEOUT_MS } from "../../wire/paycheck.ts"
+import { exchange, type Fetcher, isOk, type Received } from "../http/exchange.ts"
 
-export const PAYCHECK_TIMEOUT_MS = 4000
-
-export const BUNDLE_CLIENT = "7370656e6467617465"
+export type { Fetcher }
 
 export interface PayCheckSettings {
   readonly url: string
-  readonly apiKey: string | null
+  readonly apiKey: Redacted.Redacted | null
   readonly bundleSecret: string | null
 }
 
-/** A Worker's service binding, or anything else that fetches. */
-export interface Fetcher {
-  fetch(url: string, init: RequestInit): Promise<Response>
-}
-
 const credentials = ({ apiKey, bundleSecret }: PayCheckSettings): Record<string, string> => {
-  if (apiKey !== null) return { authorization: `Bearer ${apiKey}`, "x-api-key": apiKey }
+  if (apiKey !== null) return { authorization: `Bearer ${Redacted.value(apiKey)}`, "x-api-key": Redacted.value(apiKey) }
   return bundleSecret === null ? {} : { "x-tw-bundle-secret": bundleSecret, "x-tw-bundle-client": BUNDLE_CLIENT }
 }
 
 const failed = (error: MerchantLookup["error"]): MerchantLookup => ({ verdict: null, error })
 
-export const payCheckOverBinding = (binding: Fetcher, settings: PayCheckSettings) => {
-  const headers = { "content-type": "application/json", accept: "application/json", ...credentials(settings) }
-  const ask = async (target: string, signal: AbortSignal): Promise<MerchantLookup> => {
-    // A redirect would carry our credentials to wherever it pointed.
-    const response = await binding.fetch(`${settings.url}/v1/check`, {
-      method: "POST",
-      headers,
-      body: JSON.stringify({ target }),
-      redirect: "manual",
-      signal,
-    })
-    const text = await response.text()
-    if (!response.ok) return failed(`http_status:${response.status}`)
-    const said = Either.getOrNull(Either.try(() => JSON.parse(text).verdict))
-    const verdict = MERCHANT_VERDICTS.find((each) => each === said)
-    return verdict === undefined ? failed("parse") : { verdict, error: null }
-  }
+const lookupIn = (reply: Received): MerchantLookup => {
+  if (!isOk(reply)) return failed(`http_status:${reply.status}`)
+  const said = Either.getOrNull(Either.try(() => JSON.parse(reply.text).verdict))
+  const verdict = MERCHANT_VERDICTS.find((each) => each === said)
+  return verdict === undefined ? failed("parse") : { verdict, error: null }
+}
+
+/** Over a Worker's service binding if there is one, and otherwise over HTTP. */
+export const payCheck = (settings: PayCheckSettings, via?: Fetcher) => {
+  const headers = { accept: "application/json", ...credentials(settings) }
   return MerchantCheck.of({
     check: (target) =>
-      Effect.tryPromise((signal) => ask(target, signal)).pipe(
+      exchange({ url: `${settings.url}/v1/check`, headers, json: JSON.stringify({ target }), read: "all", via }).pipe(
+        Effect.map(lookupIn),
         Effect.timeout(PAYCHECK_TIMEOUT_MS),
         Effect.catchAll(({ _tag }) => Effect.succeed(failed(_tag === "TimeoutException" ? "timeout" : "network"))),
         Effect.tap(({ error }) =>
@@ -53,8 +43,3 @@ export const payCheckOverBinding = (binding: Fetcher, settings: PayCheckSettings
       ),
   })
 }
-
-export const payCheckOverHttp = (settings: PayCheckSettings) =>
-  payCheckOverBinding({ fetch: (url, init) => fetch(url, init) }, settings)
-
-export const noMerchantCheck = MerchantCheck.of({ check: () => Effect.succeed(NO_LOOKUP) })

@@ -4,6 +4,7 @@ import { HOSTS, standIn } from "../../../support/hosts.ts"
 
 const PAY_TO = `0x${"Cd".repeat(20)}`
 const PAYER = `0x${"Ef".repeat(20)}`
+const FACILITATOR_API_KEY = "facilitator-key-0123"
 const decode = (header) => JSON.parse(Buffer.from(header, "base64").toString())
 
 /** The statuses and bodies of the seller, against a scripted facilitator. Real payments are tested on a chain. */
@@ -14,7 +15,13 @@ describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
   let requirement
   beforeAll(async () => {
     facilitator = await standIn((request, response) => script[request.url.slice(1)](request, response))
-    server = await start({ PAY_TO, FACILITATOR_URL: facilitator.url, ANON_DAILY_LIMIT: "0", KEY_DAILY_LIMIT: "0" })
+    server = await start({
+      PAY_TO,
+      FACILITATOR_URL: facilitator.url,
+      FACILITATOR_API_KEY,
+      ANON_DAILY_LIMIT: "0",
+      KEY_DAILY_LIMIT: "0",
+    })
     requirement = (await server.call("GET", "/.well-known/x402")).body.resources[0].accepts[0]
   })
   beforeEach(() => {
@@ -151,6 +158,36 @@ describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
       { error: expect.objectContaining({ code: "facilitator_error" }) },
       true,
     ])
+  })
+
+  it.each([
+    [401, "HTTP 401; check FACILITATOR_API_KEY"],
+    [403, "HTTP 403; check FACILITATOR_API_KEY"],
+    [404, "HTTP 404; check FACILITATOR_URL"],
+    [307, "HTTP 307; check FACILITATOR_URL"],
+    [429, "HTTP 429"],
+  ])("takes the facilitator's %i as the operator's trouble, not the buyer's", async (code, logged) => {
+    const trouble = ({ headers }, response) =>
+      response
+        .writeHead(code, { location: "/elsewhere" })
+        .end(JSON.stringify({ isValid: false, success: false, error: headers.authorization }))
+    for (const stage of ["settle", "verify"]) {
+      script[stage] = trouble
+      const { status, body, headers } = await pay(sign())
+      expect([status, body.error.code]).toEqual([502, "facilitator_error"])
+      expect(headers.has("payment-required")).toBe(stage === "verify")
+      await expect.poll(server.logs).toContain(`no verdict on /${stage} (${logged})`)
+    }
+    expect(facilitator.requests.map(({ url, headers }) => [url, headers.authorization])).toEqual(
+      ["/verify", "/settle", "/verify"].map((url) => [url, `Bearer ${FACILITATOR_API_KEY}`]),
+    )
+    expect(server.logs()).not.toContain(FACILITATOR_API_KEY)
+  })
+
+  it("does not take a settlement with no verdict for a refusal", async () => {
+    script.settle = () => ({ status: "queued" })
+    const { status, headers } = await pay(sign())
+    expect([status, headers.has("payment-required")]).toEqual([502, false])
   })
 
   it("never invites a second signature while a settlement is unknown, and resumes without verifying", async () => {
