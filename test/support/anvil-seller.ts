@@ -37,17 +37,19 @@ export const startSeller = async (chain, terms = {}) => {
     const payment = decodePaymentSignatureHeader(header)
     seller.payments.push(payment)
     let receipt
-    const settle = async () => {
-      receipt = await facilitator.settle(payment, seller.offer)
+    const settle = async (terms) => {
+      receipt = await facilitator.settle(payment, { ...seller.offer, ...terms })
       return receipt
     }
-    const deliver = (status = 200) => {
+    const deliver = (status = 200, claimed = receipt) => {
       const name = challenge.x402Version === 1 ? "x-payment-response" : "payment-response"
       return response
-        .writeHead(status, { [name]: encodePaymentResponseHeader(receipt) })
+        .writeHead(status, { [name]: encodePaymentResponseHeader(claimed) })
         .end(`goods for ${request.body}`)
     }
     return seller.onPayment({ settle, deliver, demand, response })
   })
-  return Object.assign(seller, server, { settle: (payment) => facilitator.settle(payment, seller.offer) })
+  return Object.assign(seller, server, {
+    settle: (payment, terms) => facilitator.settle(payment, { ...seller.offer, ...terms }),
+  })
 }

@@ -22,6 +22,13 @@ contract Token {
         emit Transfer(address(0), to, value);
     }
 
+    /// Stands for an allowance and its use.
+    function take(address from, address to, uint256 value) external {
+        balanceOf[from] -= value;
+        balanceOf[to] += value;
+        emit Transfer(from, to, value);
+    }
+
     function transferWithAuthorization(
         address from, address to, uint256 value, uint256 validAfter, uint256 validBefore, bytes32 nonce,
         uint8 v, bytes32 r, bytes32 s
@@ -79,6 +86,28 @@ contract NonceBook {
     mapping(address => mapping(uint256 => uint256)) public nonceBitmap;
 
     function use(address owner, uint256 nonce) external {
+        require(nonceBitmap[owner][nonce / 256] & (1 << (nonce % 256)) == 0, "InvalidNonce");
         nonceBitmap[owner][nonce / 256] |= 1 << (nonce % 256);
+    }
+}
+
+/// The calls and effects of x402's proxy for `upto` payments. The facilitator checks the signature; this does not.
+contract UptoProxy {
+    struct Permitted { Token token; uint256 amount; }
+    struct Permit { Permitted permitted; uint256 nonce; uint256 deadline; }
+    struct Witness { address to; address facilitator; uint256 validAfter; }
+    struct Allowance { uint256 value; uint256 deadline; bytes32 r; bytes32 s; uint8 v; }
+
+    function settle(Permit calldata permit, uint256 amount, address owner, Witness calldata witness, bytes calldata) public {
+        require(amount <= permit.permitted.amount, "AmountExceedsPermitted");
+        NonceBook(0x000000000022D473030F116dDEE9F6B43aC78BA3).use(owner, permit.nonce);
+        permit.permitted.token.take(owner, witness.to, amount);
+    }
+
+    function settleWithPermit(
+        Allowance calldata, Permit calldata permit, uint256 amount, address owner, Witness calldata witness,
+        bytes calldata signature
+    ) external {
+        settle(permit, amount, owner, witness, signature);
     }
 }

@@ -1,8 +1,9 @@
 import { resolve } from "node:path"
 import { x402Facilitator } from "@x402/core/facilitator"
-import { PERMIT2_ADDRESS, toFacilitatorEvmSigner } from "@x402/evm"
+import { PERMIT2_ADDRESS, toFacilitatorEvmSigner, x402UptoPermit2ProxyAddress } from "@x402/evm"
 import { ExactEvmScheme } from "@x402/evm/exact/facilitator"
 import { ExactEvmSchemeV1 } from "@x402/evm/exact/v1/facilitator"
+import { UptoEvmScheme } from "@x402/evm/upto/facilitator"
 import { createTestClient, defineChain, http, nonceManager, publicActions, walletActions } from "viem"
 import { generatePrivateKey, privateKeyToAccount } from "viem/accounts"
 import { compiledContracts } from "./anvil-contracts.ts"
@@ -17,7 +18,7 @@ export const newAccount = (options) => privateKeyToAccount(generatePrivateKey(),
 
 /** A local chain with Base's id and our token at USDC's address, and the official facilitator on it. */
 export const startChain = async () => {
-  const { Token, NonceBook } = await compiledContracts()
+  const { Token, NonceBook, UptoProxy } = await compiledContracts()
   // With one slot an epoch, a block is final once two more follow it.
   const flags = "--host 127.0.0.1 --port 0 --chain-id 8453 --accounts 0 --slots-in-an-epoch 1".split(" ")
   const anvil = launch(flags, {}, resolve("node_modules/@foundry-rs/anvil/bin.mjs"))
@@ -47,6 +48,7 @@ export const startChain = async () => {
   await client.setBalance({ address: relayer.address, value: 10n ** 21n })
   await client.setCode({ address: USDC, bytecode: `0x${Token.evm.deployedBytecode.object}` })
   await client.setCode({ address: PERMIT2_ADDRESS, bytecode: `0x${NonceBook.evm.deployedBytecode.object}` })
+  await client.setCode({ address: x402UptoPermit2ProxyAddress, bytecode: `0x${UptoProxy.evm.deployedBytecode.object}` })
 
   // One at a time, since a transaction that fails its gas estimate would leave a gap in the relayer's nonces.
   let queue = Promise.resolve()
@@ -67,6 +69,7 @@ export const startChain = async () => {
     client,
     stop,
     token,
+    relayer: relayer.address,
     usePermit2Nonce: (owner, nonce) => send(PERMIT2_ADDRESS, NonceBook, "use", [owner, nonce]),
     /** In atomic units. */
     balanceOf: async (address) =>
@@ -95,6 +98,7 @@ export const startChain = async () => {
       const signer = toFacilitatorEvmSigner({ ...client, writeContract, address: relayer.address }, options)
       return new x402Facilitator()
         .register(NETWORK, new ExactEvmScheme(signer))
+        .register(NETWORK, new UptoEvmScheme(signer))
         .registerV1("base", new ExactEvmSchemeV1(signer))
     },
   }

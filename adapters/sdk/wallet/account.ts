@@ -24,6 +24,7 @@ export const signHeld = async (settings: Settings, open: OpenPayments, spendId: 
       nonce: signable.nonce,
       validBefore: signable.deadline,
       knownUnusedAtMs: Date.now(),
+      ...(signable.upto && { upto: { decimals: signable.asset.decimals } }),
     },
   }
   await open.record(payment)

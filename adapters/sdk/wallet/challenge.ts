@@ -85,8 +85,14 @@ const readOffer = (challenge: JsonObject, raw: unknown, assets: ReadonlyArray<As
   })
 }
 
-/** The offers that the guard can pay, best first: in the seller's order, but those that pay first come last. */
-const offersIn = (challenge: unknown, assets: ReadonlyArray<Asset>): readonly [Offer, ...Array<Offer>] => {
+/** Tokens differ in their decimals, so each amount is scaled by the other's. */
+const byPrice = (a: Offer, b: Offer) =>
+  Number(a.amountAtomic * 10n ** BigInt(b.asset.decimals) - b.amountAtomic * 10n ** BigInt(a.asset.decimals))
+
+export type Offers = readonly [Offer, ...Array<Offer>]
+
+/** The offers that the guard can pay, cheapest first and then in the seller's order. Those that pay first come last. */
+export const offersIn = (challenge: unknown, assets: ReadonlyArray<Asset>): Offers => {
   if (!isRecord(challenge) || !nestsWithin(challenge, 40)) throw badChallenge("The seller's challenge cannot be read.")
   if (challenge.x402Version !== 1 && challenge.x402Version !== 2) throw badChallenge("x402Version must be 1 or 2.")
   const { accepts } = challenge
@@ -95,12 +101,12 @@ const offersIn = (challenge: unknown, assets: ReadonlyArray<Asset>): readonly [O
   const read = accepts.map((raw) => readOffer(challenge, raw, assets))
   const [best, ...others] = read
     .flatMap((each) => (Either.isRight(each) ? [each.right] : []))
-    .sort((a, b) => Number(a.paysFirst) - Number(b.paysFirst))
+    .sort((a, b) => Number(a.paysFirst) - Number(b.paysFirst) || byPrice(a, b))
   if (best !== undefined) return [best, ...others]
   throw badChallenge(...read.flatMap((each, index) => (Either.isLeft(each) ? `Offer ${index + 1} ${each.left}.` : [])))
 }
 
-/** A response is either a demand for an x402 payment or, whatever its status, the caller's answer. */
+/** A response is either a 402 that demands an x402 payment, or the caller's answer. */
 export const readChallenge = async (response: Response, assets: ReadonlyArray<Asset>) => {
   if (response.status !== 402) return response
   const header = response.headers.get("payment-required")

@@ -1,3 +1,4 @@
+import { formatUnits } from "viem"
 import type { Authorization } from "../../../ports/chain.ts"
 import { fateOfAuthorization } from "../../wire/evm/eip3009.ts"
 import { describeFailure } from "../../wire/evm/node.ts"
@@ -12,7 +13,14 @@ export type Closing = "settle" | "release"
 export interface OpenPayment {
   readonly spendId: string
   /** Null if nothing was signed. */
-  readonly signed: (Authorization & { readonly kind: "eip3009" | "permit2"; readonly network: string }) | null
+  readonly signed:
+    | (Authorization & {
+        readonly kind: "eip3009" | "permit2"
+        readonly network: string
+        /** Set if the seller may take less than `value`: the token's decimals, and the transaction that its receipt names. */
+        readonly upto?: { readonly decimals: number; readonly transaction?: string | undefined }
+      })
+    | null
   /** Set once the outcome is known, until the gate has been told. */
   readonly closing: Closing | null
 }
@@ -33,19 +41,25 @@ export interface Reconciled {
   readonly problems: ReadonlyArray<string>
 }
 
+/** `amount`, in dollars, is given where the chain proves that less was taken than was held. */
+interface Outcome {
+  readonly closing: Closing | null
+  readonly amount?: string
+}
+
 const RECONCILE_EVERY_MS = 30_000
 const CLOSE_WITHIN_MS = 10_000
 const GIVE_UP_SECONDS = 86_400
 
 /** Closes holds by what is proved. Whatever fails here leaves a hold in place, which errs toward spending less. */
 export const makeOpenPayments = (gate: Gate, rpcUrls: Readonly<Record<string, string>>, store: PaymentStore) => {
-  const tellGate = async (spendId: string, closing: Closing) => {
+  const tellGate = async (spendId: string, closing: Closing, amount?: string) => {
     const done = new AbortController()
     const late = pause(CLOSE_WITHIN_MS, done.signal).then(() => {
       throw new SpendGateError(0, "unreachable", "SpendGate did not answer in time.")
     })
     try {
-      await Promise.race([gate[closing](spendId), late])
+      await Promise.race([amount === undefined ? gate[closing](spendId) : gate.settle(spendId, { amount }), late])
     } catch (error) {
       // An owner has corrected it, and has the last word.
       if (!(error instanceof SpendGateError && error.code === "spend_closed")) throw error
@@ -55,17 +69,20 @@ export const makeOpenPayments = (gate: Gate, rpcUrls: Readonly<Record<string, st
     await store.delete(spendId)
   }
 
-  const closingOf = async ({ signed, closing }: OpenPayment): Promise<Closing | null> => {
-    if (closing !== null || signed === null) return closing
+  const outcomeOf = async ({ signed, closing }: OpenPayment): Promise<Outcome> => {
+    if (closing !== null || signed === null) return { closing }
+    const settleAfter = (seconds: number): Outcome => ({ closing: Date.now() / 1000 > seconds ? "settle" : null })
     const rpcUrl = rpcUrls[signed.network]
     // It may still be in the making, and end unsigned.
-    if (rpcUrl === undefined) return Date.now() / 1000 > signed.validBefore ? "settle" : null
+    if (rpcUrl === undefined) return settleAfter(signed.validBefore)
     const read = signed.kind === "permit2" ? fateOfPermit : fateOfAuthorization
     const fate = await read({ rpcUrl, network: signed.network }, signed).catch((error) => {
       throw new Error(`${signed.network} could not be read: ${describeFailure(error)}.`)
     })
-    if (fate.is !== "unknown") return fate.is === "void" ? "release" : "settle"
-    return Date.now() / 1000 > signed.validBefore + GIVE_UP_SECONDS ? "settle" : null
+    if (fate.is === "unknown") return settleAfter(signed.validBefore + GIVE_UP_SECONDS)
+    if (fate.is === "used" && fate.taken !== undefined && signed.upto !== undefined)
+      return { closing: "settle", amount: formatUnits(fate.taken, signed.upto.decimals) }
+    return { closing: fate.is === "void" ? "release" : "settle" }
   }
 
   const reconcile = async (): Promise<Reconciled> => {
@@ -73,8 +90,8 @@ export const makeOpenPayments = (gate: Gate, rpcUrls: Readonly<Record<string, st
     const problems = new Set<string>()
     for (const payment of [...(await store.values())]) {
       try {
-        const closing = await closingOf(payment)
-        if (closing !== null) await tellGate(payment.spendId, closing)
+        const { closing, amount } = await outcomeOf(payment)
+        if (closing !== null) await tellGate(payment.spendId, closing, amount)
         counts[closing ?? "open"]++
       } catch (error) {
         counts.open++
@@ -115,7 +132,12 @@ export const makeOpenPayments = (gate: Gate, rpcUrls: Readonly<Record<string, st
     reconcileLater,
     /** Only for a hold whose signature never left the guard. */
     releaseUnsigned: (spendId: string) => close(spendId, "release"),
-    capture: ({ spendId, signed }: OpenPayment) => close(spendId, "settle", signed),
+    /** The seller says that it was paid. What it says of how little it took counts only once the chain agrees. */
+    capture: async (payment: OpenPayment, transaction: string | undefined) => {
+      const { spendId, signed } = payment
+      if (signed?.upto === undefined || rpcUrls[signed.network] === undefined) await close(spendId, "settle", signed)
+      else await record({ ...payment, signed: { ...signed, upto: { ...signed.upto, transaction } } }).catch(() => {})
+    },
     /** The signature is out and there is no receipt. With no chain to ask, that counts as spent. */
     leave: async ({ spendId, signed }: OpenPayment) => {
       if (signed === null || rpcUrls[signed.network] === undefined) await close(spendId, "settle", signed)

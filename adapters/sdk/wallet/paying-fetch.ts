@@ -1,43 +1,21 @@
-import { decodePaymentResponseHeader } from "@x402/core/http"
-import * as Either from "effect/Either"
-import { sha256 } from "viem"
 import { sameTerms } from "./assets.ts"
-import { type Offer, readChallenge } from "./challenge.ts"
+import { type Offers, offersIn, readChallenge } from "./challenge.ts"
+import { makeCourier } from "./deliver.ts"
 import { PaymentDenied } from "./denial.ts"
 import type { OpenPayments } from "./open-payments.ts"
 import type { Settings } from "./options.ts"
-import { pause } from "./pause.ts"
+import { type Repeatable, repeatable, type Tender } from "./repeatable.ts"
 import { reserve } from "./reserve.ts"
-import { type SignedOffer, signOffer } from "./sign-offer.ts"
+import { signOffer } from "./sign-offer.ts"
+import { challengeIn, watch } from "./tool-call.ts"
 
 export type PayingFetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>
 
-const TRIES = 3
-const MAX_RETRY_AFTER_SECONDS = 30
-/** A seller may still owe the answer to a payment that has expired since it was settled. */
-const KEEP_EXPIRED_MS = 3_600_000
-
-/** A request that can be sent more than once. */
-const repeatable = async (settings: Settings, input: Parameters<PayingFetch>[0], init?: RequestInit) => {
-  const request = new Request(input, init)
-  const { url, method, redirect } = request
-  const bytes = new Uint8Array(await request.arrayBuffer())
-  // Node 20 cannot follow a 307 with a body given as bytes.
-  const body = request.body === null ? undefined : new Blob([bytes])
-  const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined)
-  return {
-    url,
-    signal,
-    alreadyPays: request.headers.has("payment-signature") || request.headers.has("x-payment"),
-    identity: () => `${method} ${url} ${sha256(bytes)}`,
-    send: (extra: SignedOffer["headers"] = {}) => {
-      const headers = new Headers([...request.headers, ...Object.entries(extra)])
-      return settings.fetch(url, { ...init, method, headers, body, redirect, signal })
-    },
-  }
+interface Demand {
+  readonly offers: Offers
+  readonly merchant: string
+  readonly inBand: boolean
 }
-
-type Repeatable = Awaited<ReturnType<typeof repeatable>>
 
 /** The address that made the demand, never the one that it claims. Queries often carry secrets, so they stay out of the ledger. */
 const merchantAt = (response: Response, request: Repeatable) => {
@@ -45,98 +23,68 @@ const merchantAt = (response: Response, request: Repeatable) => {
   return (origin + pathname).slice(0, 2048)
 }
 
-const hasReceipt = ({ headers }: Response) => {
-  const header = headers.get("payment-response") ?? headers.get("x-payment-response")
-  return header !== null && Either.getOrNull(Either.try(() => decodePaymentResponseHeader(header).success)) === true
-}
-
-const retryAfterMs = ({ status, headers }: Response) => {
-  const seconds = Number(headers.get("retry-after")?.match(/^\d+$/)?.[0])
-  return (status === 429 || status >= 500) && seconds <= MAX_RETRY_AFTER_SECONDS ? seconds * 1000 : null
-}
+const discard = ({ body }: Response) => void body?.cancel().catch(() => {})
 
 export const payingFetch = (settings: Settings, open: OpenPayments): PayingFetch => {
-  /** Payments that got no answer, by the request that they were for. Repeating that request must not sign another. */
-  const unanswered = new Map<SignedOffer, string>()
+  const courier = makeCourier(open)
 
-  const takeUnanswered = (request: Repeatable) => {
-    const identity = unanswered.size === 0 ? null : request.identity()
-    for (const [signed, paidFor] of unanswered) {
-      const stale = Date.now() > signed.expiresAtMs + KEEP_EXPIRED_MS
-      if (stale || paidFor === identity) unanswered.delete(signed)
-      if (!stale && paidFor === identity) return signed
+  /** Sends the request with no payment. Gives the seller's demand, or else the caller's answer. */
+  const ask = async (request: Repeatable): Promise<Demand | Response> => {
+    const sent = await request.send()
+    if (!request.isToolCall || sent.status === 402) {
+      const offers = await readChallenge(sent, settings.assets)
+      return offers instanceof Response ? offers : { offers, merchant: merchantAt(sent, request), inBand: false }
     }
-    return null
-  }
-
-  /** From here on the signature is out, and nothing that the seller says or fails to say can release its hold. */
-  const deliver = async (request: Repeatable, signed: SignedOffer): Promise<Response> => {
-    const live = Date.now() < signed.expiresAtMs
-    let [paid, answered] = [false, false]
-    try {
-      for (let tries = 1; ; tries++) {
-        const response = await request.send(signed.headers).catch((error) => {
-          if (tries === TRIES || request.signal?.aborted) throw error
-          return null
-        })
-        paid ||= response !== null && hasReceipt(response)
-        const pauseMs = response === null ? 250 * tries : retryAfterMs(response)
-        if (response !== null && (pauseMs === null || tries === TRIES)) {
-          answered = response.status < (paid ? 500 : 400)
-          return response
-        }
-        await response?.body?.cancel()
-        await pause(pauseMs ?? 0, request.signal)
-      }
-    } finally {
-      if (live && !answered) unanswered.set(signed, request.identity())
-      await (paid ? open.capture(signed.payment) : open.leave(signed.payment))
-    }
+    const { response, answer, working } = await watch(sent)
+    const challenge = working ? undefined : challengeIn(await answer)
+    if (challenge === undefined) return response
+    discard(response)
+    return { offers: offersIn(challenge, settings.assets), merchant: merchantAt(sent, request), inBand: true }
   }
 
   /** A human may take minutes. Their approval is for the terms that they saw, so those must still be on offer. */
-  const confirmOffer = async (request: Repeatable, approved: Offer, merchant: string) => {
-    const response = await request.send()
-    const offers = await readChallenge(response, settings.assets)
-    if (offers instanceof Response) return offers
-    const offer = offers.find((each) => sameTerms(each, approved))
-    if (offer !== undefined && merchantAt(response, request) === merchant) return offer
+  const confirm = async (request: Repeatable, approved: Demand): Promise<Demand | Response> => {
+    const demand = await ask(request)
+    if (demand instanceof Response) return demand
+    const offer = demand.offers.find((each) => sameTerms(each, approved.offers[0]))
+    if (offer !== undefined && demand.merchant === approved.merchant) return { ...demand, offers: [offer] }
     throw new PaymentDenied("challenge_changed", [
       "The seller changed its price, payee, asset or address while the payment waited for approval.",
     ])
   }
 
-  const sign = async (request: Repeatable, first: Offer, merchant: string) => {
+  const sign = async (request: Repeatable, first: Demand) => {
     const { signal } = request
-    const { spendId, waited } = await reserve(settings, { terms: first, merchant, waitMs: settings.waitMs, signal })
-    let signed: SignedOffer | undefined
+    const reservation = { terms: first.offers[0], merchant: first.merchant, waitMs: settings.waitMs, signal }
+    const { spendId, waited } = await reserve(settings, reservation)
+    let tender: Tender | undefined
     try {
-      const offer = waited ? await confirmOffer(request, first, merchant) : first
-      if (offer instanceof Response) return offer
-      const made = await signOffer(settings, open, spendId, offer)
+      const demand = waited ? await confirm(request, first) : first
+      if (demand instanceof Response) return demand
+      const signed = await signOffer(settings, open, spendId, demand.offers[0])
       signal?.throwIfAborted()
-      signed = made
-      return signed
+      tender = { ...signed, inBand: demand.inBand }
+      return tender
     } finally {
-      if (signed === undefined) await open.releaseUnsigned(spendId)
+      if (tender === undefined) await open.releaseUnsigned(spendId)
     }
   }
 
   return async (input, init) => {
     const request = await repeatable(settings, input, init)
-    const response = await request.send()
-    if (request.alreadyPays) return response
-    const offers = await readChallenge(response, settings.assets)
-    if (offers instanceof Response) return offers
+    if (request.alreadyPays) return request.send()
+    const demand = await ask(request)
+    if (demand instanceof Response) return demand
 
-    const earlier = takeUnanswered(request)
+    const identity = await request.identity()
+    const earlier = courier.takeUnanswered(identity)
     if (earlier !== null) {
       const expired = Date.now() >= earlier.expiresAtMs
-      const answer = await deliver(request, earlier)
-      if (!expired || answer.status !== 402) return answer
-      await answer.body?.cancel()
+      const { response, refused } = await courier.deliver(request, identity, earlier)
+      if (!expired || !refused) return response
+      discard(response)
     }
-    const signed = await sign(request, offers[0], merchantAt(response, request))
-    return signed instanceof Response ? signed : deliver(request, signed)
+    const tender = await sign(request, demand)
+    return tender instanceof Response ? tender : (await courier.deliver(request, identity, tender)).response
   }
 }

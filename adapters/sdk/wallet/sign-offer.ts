@@ -14,7 +14,9 @@ import type { Settings } from "./options.ts"
 import { readSignable, type Signable, servesPayment } from "./typed-data.ts"
 
 export interface SignedOffer {
+  /** The payment, in the two forms that it can be sent in. */
   readonly headers: Readonly<Record<string, string>>
+  readonly payload: object
   readonly payment: OpenPayment
   readonly expiresAtMs: number
 }
@@ -79,5 +81,5 @@ export const signOffer = async (
   // A seller recognises its offer only word for word.
   const echoed = offer.version === 1 ? payload : { ...payload, accepted: offer.raw as PaymentRequirements }
   const headers = new x402HTTPClient(client).encodePaymentSignatureHeader(echoed)
-  return { headers, payment, expiresAtMs: payment.signed.validBefore * 1000 }
+  return { headers, payload: echoed, payment, expiresAtMs: payment.signed.validBefore * 1000 }
 }

@@ -19,6 +19,8 @@ export type TypedData = TypedDataDefinition<Record<string, unknown>, string>
 /** What a signature would let its holder do. An `allowance` moves nothing without a `permit2` signature. */
 export interface Signable extends Terms {
   readonly kind: "eip3009" | "permit2" | "allowance"
+  /** The payee may take less than the amount. */
+  readonly upto?: boolean
   readonly nonce: string
   /** Unix seconds. */
   readonly deadline: number
@@ -115,6 +117,7 @@ const permit2 = (input: unknown, context: Context, primaryType: string): Signabl
   if (types === undefined) throw notSignable(`The spender ${message.spender} is not one of x402's Permit2 proxies.`)
   return {
     kind: "permit2",
+    upto: types === uptoPermit2WitnessTypes,
     asset: knownAsset(context, domain.chainId, message.permitted.token),
     payee: message.witness.to,
     amountAtomic: message.permitted.amount,

@@ -1,17 +1,8 @@
-import {
-  type Client,
-  getAddress,
-  type Hex,
-  isAddressEqual,
-  pad,
-  parseAbi,
-  parseEventLogs,
-  toEventSelector,
-  toHex,
-} from "viem"
+import { type Client, getAddress, type Hex, isAddressEqual, parseAbi, parseEventLogs, toEventSelector } from "viem"
 import { getTransactionReceipt, readContract } from "viem/actions"
 import type { Authorization, Fate } from "../../../ports/chain.ts"
-import { type BlockTime, blockBefore, connect, type NodeAddress, readTips } from "./node.ts"
+import { logsSince, topicOf } from "./logs.ts"
+import { type BlockTime, connect, type NodeAddress, readTips } from "./node.ts"
 
 const abi = parseAbi([
   "function authorizationState(address authorizer, bytes32 nonce) view returns (bool)",
@@ -21,32 +12,16 @@ const abi = parseAbi([
 const USED = toEventSelector("AuthorizationUsed(address,bytes32)")
 const CANCELED = toEventSelector("AuthorizationCanceled(address,bytes32)")
 
-/** Hosted nodes limit the range of a log query, and a Worker the number of its requests. */
-const PAGE_BLOCKS = 1000n
-const MAX_PAGES = 10n
-/** How far our clock may be ahead of the chain's. */
-const SKEW_SECONDS = 120
-
 /** The event that spent the nonce. */
 const findSpending = async (
   client: Client,
   head: BlockTime,
   { asset, from, nonce, knownUnusedAtMs }: Authorization,
 ) => {
-  const first = await blockBefore(client, head, BigInt(Math.floor(knownUnusedAtMs / 1000) - SKEW_SECONDS))
-  const topics = [[USED, CANCELED], pad(from.toLowerCase() as Hex), nonce as Hex]
-  const end = first.number + PAGE_BLOCKS * MAX_PAGES
-  for (let start = first.number; start <= head.number && start < end; start += PAGE_BLOCKS) {
-    const last = start + PAGE_BLOCKS <= head.number ? start + PAGE_BLOCKS - 1n : head.number
-    const logs = await client.request({
-      method: "eth_getLogs",
-      params: [{ address: getAddress(asset), topics, fromBlock: toHex(start), toBlock: toHex(last) }],
-    })
-    const log = logs.find(({ removed }) => !removed)
-    if (log?.transactionHash && log.blockNumber && log.logIndex) {
-      const canceled = log.topics[0] === CANCELED
-      return { canceled, hash: log.transactionHash, block: BigInt(log.blockNumber), index: Number(log.logIndex) }
-    }
+  const topics = [[USED, CANCELED], topicOf(from), nonce as Hex]
+  for await (const logs of logsSince(client, head, knownUnusedAtMs, { address: getAddress(asset), topics })) {
+    const [log] = logs
+    if (log !== undefined) return { ...log, canceled: log.topics[0] === CANCELED }
   }
   return null
 }

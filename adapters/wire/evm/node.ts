@@ -49,24 +49,3 @@ export const readTips = async (client: Client): Promise<{ final: BlockTime | nul
   const head = await getBlock(client)
   return { final: final !== null && final.number <= head.number ? final : null, head }
 }
-
-const NEAR_BLOCKS = 128n
-
-/** A block from shortly before `seconds`, found in a bounded number of reads however long ago that was. */
-export const blockBefore = async (client: Client, head: BlockTime, seconds: bigint): Promise<BlockTime> => {
-  let [low, high] = [head, head]
-  for (let step = NEAR_BLOCKS; low.timestamp > seconds && low.number > 0n; step *= 16n) {
-    high = low
-    low = await getBlock(client, { blockNumber: low.number > step ? low.number - step : 0n })
-  }
-  for (let round = 0; round < 8 && low.timestamp < seconds && high.number - low.number > NEAR_BLOCKS; round++) {
-    const guess =
-      low.number + ((high.number - low.number) * (seconds - low.timestamp)) / (high.timestamp - low.timestamp)
-    if (guess - low.number <= NEAR_BLOCKS) break
-    // Aiming a little early makes a good guess the new lower bound.
-    const block = await getBlock(client, { blockNumber: guess - NEAR_BLOCKS / 2n })
-    if (block.timestamp > seconds) high = block
-    else low = block
-  }
-  return low
-}
