@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
 import { onTestFinished } from "vitest"
 import { TIMING } from "../../adapters/outbound/nullspend/pace.ts"
 import { nullspendPorts } from "../../adapters/outbound/nullspend/ports.ts"
@@ -41,7 +42,7 @@ export const callsOn = (run) => {
 export const adapterOn = (url, apiKey, timing) => {
   const ports = nullspendPorts({
     url,
-    apiKey,
+    apiKey: Redacted.make(apiKey),
     agentId: "test-agent",
     timing: { ...TIMING, windowMs: 1000, pollMs: 30, backoffMs: 5, ...timing },
   })
