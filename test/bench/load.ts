@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { connect } from "node:net"
 
@@ -19,6 +20,15 @@ export const request = (method, path, { key, body, headers = {} } = {}) => {
   )
 }
 
+/** A request that has a new idempotency key each time. The keys are random, as a client's are, and all of one length. */
+export const withFreshKeys = (method, path, options) => {
+  const blank = randomUUID()
+  const [head, tail] = request(method, path, { ...options, headers: { "idempotency-key": blank } })
+    .toString()
+    .split(blank)
+  return () => head + randomUUID() + tail
+}
+
 const isWhole = (reply) => {
   const end = reply.indexOf("\r\n\r\n")
   if (end < 0) return false
@@ -28,7 +38,8 @@ const isWhole = (reply) => {
 
 /**
  * Sends one request over and over on kept-alive loopback sockets, for `seconds` or `count` times. It is this bare because
- * it shares two cores with the server. A reply that is not a 200 containing `expected` stops the run.
+ * it shares two cores with the server. `message` may be a function that makes each one.
+ * A reply that is not a 200 containing `expected` stops the run.
  */
 export const load = async ({ url, message, expected }, { connections, seconds = 60, count = 1_000_000 }) => {
   const latencies = []
@@ -43,7 +54,8 @@ export const load = async ({ url, message, expected }, { connections, seconds = 
       let [reply, sentAtMs] = ["", 0]
       const next = () => {
         ;[reply, sentAtMs] = ["", performance.now()]
-        if (sent++ < count && sentAtMs - startMs < seconds * 1000) socket.write(message)
+        if (sent++ < count && sentAtMs - startMs < seconds * 1000)
+          socket.write(typeof message === "function" ? message() : message)
         else resolve()
       }
       socket.on("error", reject).on("close", () => reject(new Error("the server closed the connection")))
@@ -88,10 +100,10 @@ export const approved = ({ verdict }) => {
   if (verdict !== "approve") throw new Error(`expected an approval, not ${verdict}`)
 }
 
-/** Approved spends, each held against three budgets and the allowance. */
-export const spendsOn = async (server) => {
+/** Approved spends, each with its own idempotency key, and held against three budgets and the allowance. */
+export const spendsOn = async (server, existingKey) => {
   await server.owner("PUT", "/policy", { unattended_daily_limit: 1e6 })
-  const { key } = await server.agent()
+  const key = existingKey ?? (await server.agent()).key
   for (const budget of [
     { entity_type: "org", reset_interval: "monthly" },
     { entity_type: "api_key", reset_interval: "daily" },
@@ -102,7 +114,7 @@ export const spendsOn = async (server) => {
   return {
     url: server.url,
     key,
-    message: request("POST", "/v1/spends", { key, body: SPEND }),
+    message: withFreshKeys("POST", "/v1/spends", { key, body: SPEND }),
     expected: '"verdict":"approve"',
   }
 }
