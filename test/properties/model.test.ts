@@ -1,170 +1,227 @@
 import fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { approveAction } from "../../core/approvals/decide.ts"
-import { updateBudget } from "../../core/budgets/manage.ts"
-import { closeSpend } from "../../core/gate/close.ts"
-import { allBudgets } from "../../core/reports/agent-ports.ts"
+import { updateKey } from "../../core/access/keys.ts"
+import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
+import { reportProgress } from "../../core/approvals/progress.ts"
+import { propose, proposeIncrease } from "../../core/approvals/propose.ts"
+import { deleteBudget, statusesOf, updateBudget } from "../../core/budgets/manage.ts"
+import { closeSpend, correctSpend, sweepSpends } from "../../core/gate/close.ts"
+import { reportCosts } from "../../core/gate/costs.ts"
+import { observe } from "../../core/ledger/transact.ts"
+import { setFrozen } from "../../core/policy/edit.ts"
 import { backtest } from "../../hosts/memory/backtest.ts"
 import { Records } from "../../ports/records.ts"
 import { seeded } from "../support/arbitraries.ts"
-import { OWNER, openWorld, STORES } from "../support/stores.ts"
-
-const HOUR = 3_600_000
-const LENGTH = { hourly: HOUR, daily: 24 * HOUR }
-const ALLOWANCE = 20
-
-/** The ledger as a list of spends, recounted for every question. Whole dollars, and two keys, 0 and 1. */
-class Model {
-  spends = []
-  budgets = []
-  actions = []
-
-  constructor(public now) {}
-
-  inPeriod(spend, interval) {
-    return Math.floor(spend.at / LENGTH[interval]) === Math.floor(this.now / LENGTH[interval])
-  }
-
-  used(budget, key, status) {
-    return this.spends
-      .filter((spend, index) => (budget.interval ? this.inPeriod(spend, budget.interval) : index >= budget.firstSpend))
-      .filter(
-        (spend) => (budget.type === "org" || spend.key === key) && (status === undefined || spend.status === status),
-      )
-      .reduce((sum, { amount }) => sum + amount, 0)
-  }
-
-  hold(key, amount) {
-    const over = (policy) =>
-      this.budgets.some(
-        (budget) => budget.policy === policy && amount > Math.max(0, budget.limit - this.used(budget, key)),
-      )
-    const drawn = this.spends
-      .filter((spend) => spend.key === key && this.inPeriod(spend, "daily"))
-      .reduce((sum, spend) => sum + (spend.drawn ?? 0), 0)
-    const action = this.actions.find(
-      (each) => each.key === key && each.amount === amount && each.status !== "used" && this.now < each.until,
-    )
-    if (over("strict_block")) return "block"
-    if (action?.status === "pending") return "ask_human"
-    if (action === undefined && (over("soft_block") || amount > Math.max(0, ALLOWANCE - drawn))) {
-      this.actions.push({ key, amount, status: "pending", until: this.now + HOUR })
-      return "ask_human"
-    }
-    if (action) action.status = "used"
-    this.spends.push({ key, amount, at: this.now, status: "held", drawn: action ? null : amount })
-    return "approve"
-  }
-
-  close(spend, status, amount) {
-    if (spend.status !== "held") return spend.status === status && spend.amount === amount ? "ok" : "spend_closed"
-    Object.assign(spend, { status, amount, drawn: spend.drawn === null ? null : Math.max(spend.drawn, amount) })
-    return "ok"
-  }
-
-  approve(action) {
-    if (action.status !== "pending" || this.now >= action.until) return false
-    Object.assign(action, { status: "approved", until: this.now + HOUR })
-    return true
-  }
-}
+import { openRacingWorld } from "../support/racing-ledger.ts"
+import { costOf, OWNER, STORES } from "../support/stores.ts"
+import { ReferenceLedger } from "./reference-ledger.ts"
 
 const recent = (list, back) => list.at(-1 - (back % list.length))
 
-const STEPS = {
-  hold: async ({ model, world, keys }, { key, amount }) => {
-    const decision = await world.spend(keys[key], amount, { category: "status_check" })
-    expect(decision.verdict).toBe(model.hold(key, amount))
-    if (decision.verdict === "approve") model.spends.at(-1).id = decision.spendId
-    if (decision.verdict === "ask_human") model.actions.at(-1).id ??= decision.actionId
+/**
+ * Each gives the command for the product and for the model, or nothing if there is no record to act on. The product's
+ * answer is a verdict, "ok" or an error's code, beside the id of the record that it made or found.
+ */
+const COMMANDS = {
+  hold: ({ model, world, keys }, { key, amount, customer, name }) => ({
+    real: async () => {
+      const more = { category: "status_check", customer, idempotency_key: name }
+      const { verdict, spendId, actionId } = await world.spend(keys[key], amount, more)
+      return { answer: verdict, id: spendId ?? actionId }
+    },
+    modelled: () => model.hold({ key, amount, customer, name }),
+  }),
+  report: ({ model, world, keys }, { key, amount, name }) => ({
+    real: async () =>
+      (await world.run(reportCosts(keys[key], [costOf(amount, { idempotencyKey: name ?? null })])))[0].spend,
+    modelled: () => model.report({ key, amount, name }),
+  }),
+  close: ({ model, world, keys }, { status, amount }, { spend }) =>
+    spend && {
+      real: () => world.run(closeSpend(keys[spend.key], spend.id, { status, amountMicros: amount * 1e6 })),
+      modelled: () => model.close(spend, status, status === "released" ? 0 : amount),
+    },
+  correct: ({ model, world }, { amount }, { spend }) =>
+    spend && {
+      real: () => world.run(correctSpend(OWNER, spend.id, (8 + amount) * 1e6, "the invoice")),
+      modelled: () => model.rebook(spend, "settled", 8 + amount),
+    },
+  sweep: ({ model, world }) => {
+    const spends = model.spends.slice(-3)
+    return { real: () => world.run(sweepSpends(spends.map(({ id }) => id))), modelled: () => model.sweep(spends) }
   },
-  close: async ({ model, world, keys }, { back, status, amount }) => {
-    const spend = recent(model.spends, back)
-    if (spend === undefined) return
-    const outcome = await world.run(closeSpend(keys[spend.key], spend.id, { status, amountMicros: amount * 1e6 })).then(
-      () => "ok",
-      ({ code }) => code,
+  approve: ({ model, world }, { flag }, { action }) => {
+    const permanent = flag && action?.budget?.type === "org"
+    return (
+      action && {
+        real: () => world.run(approveAction(OWNER, action.id, { permanent })),
+        modelled: () => model.decide(action, "approved", permanent),
+      }
     )
-    expect(outcome).toBe(model.close(spend, status, status === "released" ? 0 : amount))
   },
-  approve: async ({ model, world }, { back }) => {
-    const action = recent(model.actions, back)
-    if (action)
-      expect(
-        await world.run(approveAction(OWNER, action.id)).then(
-          () => true,
-          () => false,
-        ),
-      ).toBe(model.approve(action))
-  },
-  advance: ({ model, world }, { minutes }) => {
-    world.advance(minutes * 60_000)
-    model.now = world.time.nowMs
-  },
-  addBudget: async ({ model, world }, { type, interval, policy, limit }) => {
-    const { id } = await world.budget({ entity_type: type, reset_interval: interval, policy, limit })
-    model.budgets.push({ id, type, interval, policy, limit, firstSpend: model.spends.length })
-  },
-  editBudget: async ({ model, world }, { back, policy, limit }) => {
-    const budget = recent(model.budgets, back)
-    if (budget)
-      await world.run(updateBudget(OWNER, Object.assign(budget, { policy, limit }).id, { policy, limit: limit * 1e6 }))
+  reject: ({ model, world }, _, { action }) =>
+    action && {
+      real: () => world.run(rejectAction(OWNER, action.id)),
+      modelled: () => model.decide(action, "rejected"),
+    },
+  increase: ({ model, world, keys }, { key }, { budget }) =>
+    budget && {
+      real: async () =>
+        (await world.run(proposeIncrease(keys[key], { budgetId: budget.id, amountMicros: 5e6, reason: "more" })))
+          .action,
+      modelled: () => ({
+        answer: "ok",
+        record: model.ask(`${key} raises ${budget.id}`, { kind: "increase", key, budget, amount: 5 }),
+      }),
+    },
+  propose: ({ model, world, keys }, { key, customer }) => ({
+    real: async () =>
+      (await world.run(propose(keys[key], { type: "send_email", payload: { customer }, summary: null }))).action,
+    modelled: () => ({ answer: "ok", record: model.ask(`${key} writes to ${customer}`, { kind: "proposal", key }) }),
+  }),
+  start: ({ model, world, keys }, _, { action }) =>
+    action && {
+      real: () => world.run(reportProgress(keys[action.key], action.id, { status: "executing" })),
+      modelled: () => model.start(action),
+    },
+  addBudget: ({ model, world }, { type, interval, policy, limit }) => ({
+    real: () => world.budget({ entity_type: type, reset_interval: interval, policy, limit }),
+    modelled: () => model.addBudget({ type, interval, policy, limit }),
+  }),
+  editBudget: ({ model, world }, { policy, limit }, { budget }) =>
+    budget && {
+      real: () => world.run(updateBudget(OWNER, budget.id, { policy, limit: limit * 1e6 })),
+      modelled: () => model.editBudget(budget, { policy, limit }),
+    },
+  deleteBudget: ({ model, world }, _, { budget }) =>
+    budget && {
+      real: () => world.run(deleteBudget(OWNER, budget.id)),
+      modelled: () => model.editBudget(budget, null),
+    },
+  allow: ({ model, world }, { limit }) => ({
+    real: () => world.policy({ unattended_daily_limit: limit }),
+    modelled: () => {
+      model.allowance = limit
+      return { answer: "ok" }
+    },
+  }),
+  freeze: ({ model, world, keys }, { key, flag }) => {
+    const who = flag ? "all" : key
+    const frozen = model.frozen.size === 0
+    const target = frozen ? who : [...model.frozen][0]
+    return {
+      real: () =>
+        world.run(target === "all" ? setFrozen(OWNER, frozen) : updateKey(OWNER, keys[target].id, { frozen })),
+      modelled: () => model.freeze(target, frozen),
+    }
   },
 }
 
-const step = fc.record({
-  name: fc.constantFrom(
-    "hold",
-    "hold",
-    "hold",
-    "hold",
-    "hold",
-    "close",
-    "close",
-    "approve",
-    "approve",
-    "advance",
-    "addBudget",
-    "editBudget",
-  ),
-  key: fc.constantFrom(0, 0, 1),
-  amount: fc.constantFrom(0, 3, 8, 8, 8),
-  back: fc.constantFrom(0, 0, 1, 2),
+const WEIGHTS = { hold: 14, close: 5, approve: 6, increase: 2, addBudget: 3 }
+
+const command = fc.record({
+  verb: fc.constantFrom(...Object.keys(COMMANDS).flatMap((verb) => Array(WEIGHTS[verb] ?? 1).fill(verb))),
+  minutesBefore: fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 1, 35, 800),
+  key: fc.constantFrom(0, 0, 0, 1),
+  amount: fc.constantFrom(0, 3, 8, 8, 8, 8),
+  customer: fc.constantFrom("a", "a", "a", "b"),
+  name: fc.constantFrom(undefined, undefined, undefined, undefined, undefined, "x", "y"),
+  back: fc.constantFrom(0, 0, 0, 1, 2),
+  flag: fc.boolean(),
   status: fc.constantFrom("settled", "released"),
-  minutes: fc.constantFrom(1, 35, 35, 800),
   type: fc.constantFrom("org", "api_key"),
-  interval: fc.constantFrom(null, "hourly", "daily"),
+  interval: fc.constantFrom(null, "hourly", "hourly", "daily"),
   policy: fc.constantFrom("strict_block", "soft_block", "warn"),
   limit: fc.constantFrom(0, 8, 19, 40),
 })
 
+/** Between a command's read and its commit come its twin, or other commands, or only time. */
+const step = fc.record({
+  command,
+  race: fc.option(
+    fc.record({
+      minutes: fc.constantFrom(0, 0, 35, 61, 800),
+      rivals: fc.oneof(fc.constant("twin"), fc.array(command, { maxLength: 2 }), fc.array(command, { maxLength: 2 })),
+    }),
+    { freq: 2 },
+  ),
+})
+
+const expectCounters = async ({ model, world, keys }) => {
+  const { standing, nowMs } = await world.run(observe({}))
+  model.now = nowMs
+  const statuses = await world.run(statusesOf(standing.settings.budgets, nowMs))
+  expect(statuses.map(({ fullest }) => fullest.budget.id).sort()).toEqual(model.budgets.map(({ id }) => id).sort())
+  for (const { fullest, entities } of statuses) {
+    const budget = model.budgets.find(({ id }) => id === fullest.budget.id)
+    for (const [key, { id }] of keys.entries()) {
+      const line = budget.type === "org" ? fullest : entities.find(({ entityId }) => entityId === id)
+      const { heldMicros = 0, spentMicros = 0, raisedMicros = 0 } = line?.counter ?? {}
+      expect({ held: heldMicros / 1e6, spent: spentMicros / 1e6, raised: raisedMicros / 1e6 }).toEqual(
+        model.counter(budget, key),
+      )
+    }
+  }
+}
+
+/** However it is raced, a command must do what the model does at the command's place in the journal. */
+const perform = async (context, { command, race }) => {
+  const { model, world } = context
+  world.advance(60 + command.minutesBefore * 60_000)
+  const pick = (list) => recent(list, command.back)
+  const targets = { spend: pick(model.spends), action: pick(model.actions), budget: pick(model.budgets) }
+  const play = COMMANDS[command.verb](context, command, targets)
+  if (!play) return
+
+  let seen = world.commits.length
+  const meanwhile = async () => {
+    world.advance(race.minutes * 60_000)
+    for (const rival of race.rivals === "twin" ? [command] : race.rivals)
+      await perform(context, { command: { ...rival, minutesBefore: 0 } })
+    seen = world.commits.length
+  }
+  const real = () =>
+    play.real().then(
+      (result) => ({ answer: result?.answer ?? "ok", id: result?.id }),
+      (error) => (error.code === undefined ? Promise.reject(error) : { answer: error.code }),
+    )
+  const outcome = race ? (await world.race(real, meanwhile)).outcome : await real()
+
+  // A commit that was planned before the race and still accepted bears the earlier time.
+  model.stamp = Math.min(world.time.nowMs, world.commits[seen]?.entry.atMs ?? world.time.nowMs)
+  model.now = Math.max(model.stamp, ...world.commits.map(({ entry }) => entry.atMs))
+  const { answer, record } = play.modelled()
+  expect(outcome.answer, command.verb).toBe(answer)
+  if (record) {
+    record.id ??= outcome.id
+    expect(outcome.id, command.verb).toBe(record.id)
+  }
+  if (race) await expectCounters(context)
+}
+
+/** A backtest dates an action from the ledger's clock, so one whose commit was long overtaken expires later there. */
+const isLateWithAction = ({ atMs, event }, index, journal) =>
+  Boolean(event.actionId ?? event.action) && journal.slice(0, index).some((earlier) => earlier.atMs > atMs + 1000)
+
 describe.each(STORES)("$name", (store) => {
   it(
-    "agrees with a reference model on any sequence of commands, and its journal replays to the same verdicts",
+    "agrees with a reference model on any commands, however raced, and its journal replays to the same verdicts",
     () =>
       fc.assert(
         fc.asyncProperty(fc.array(step, { minLength: 25, maxLength: 40 }), async (steps) => {
-          const world = await openWorld(store)
-          await world.policy({ unattended_daily_limit: ALLOWANCE })
-          const model = new Model(world.time.nowMs)
+          const world = await openRacingWorld(store)
+          const model = new ReferenceLedger()
+          await world.policy({ unattended_daily_limit: model.allowance })
           const context = { model, world, keys: [await world.agent(), await world.agent()] }
-          for (const each of steps) {
-            STEPS.advance(context, { minutes: 0.001 })
-            await STEPS[each.name](context, each)
-          }
-          for (const { budget, counter } of await world.run(allBudgets)) {
-            const modelled = model.budgets.find(({ id }) => id === budget.id)
-            const key = context.keys.findIndex(({ id }) => counter.label.endsWith(id))
-            expect((counter.spentMicros + counter.heldMicros) / 1e6).toBe(
-              Math.max(model.used(modelled, 0), model.used(modelled, 1)),
-            )
-            expect(counter.heldMicros / 1e6).toBe(model.used(modelled, key, "held"))
-          }
+          for (const each of steps) await perform(context, each)
+          await expectCounters(context)
           const journal = await world.port(Records, (records) => records.journalAfter(0, 1000))
+          if (journal.some(isLateWithAction)) return
           const totals = await backtest(journal, {}, (difference) => expect.fail(JSON.stringify(difference)))
-          expect(totals.decisions).toBe(steps.filter(({ name }) => name === "hold").length)
+          const approved = model.spends.reduce((sum, { hold = 0 }) => sum + hold * 1e6, 0)
+          expect(totals.approvedMicros).toEqual({ was: approved, would: approved })
         }),
-        seeded({ memory: 200, SQLite: 30, D1: 12 }[store.name]),
+        { ...seeded({ memory: 250, SQLite: 25, D1: 6 }[store.name]), endOnFailure: store.name !== "memory" },
       ),
     180_000,
   )
