@@ -1,0 +1,58 @@
+import * as Either from "effect/Either"
+import type * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { field, Keyword, Text } from "../../ports/model/fields.ts"
+import { readUrl } from "./url.ts"
+
+// The operator's list of upstreams. Every scalar arrives as text, so that `1.10` in an argument stays as it was written.
+
+const some = Schema.optional
+
+const Url = field(
+  Schema.String,
+  "must be a URL that starts with http:// or https://, with no user name or password",
+  (input) => Either.getOrUndefined(readUrl("", input.trim())),
+)
+
+const Verbatim = field(Schema.String, "must be text", (input) => (input.includes("\0") ? undefined : input))
+
+const HeaderValue = field(Schema.String, "must be one line of ASCII text", (input) =>
+  /^[ -~]+$/.test(input.trim()) ? input.trim() : undefined,
+)
+
+const Secrets = (value: Schema.Schema<string>) => Schema.Record({ key: Schema.String, value: Schema.Redacted(value) })
+
+const LlmEntry = Schema.Struct({
+  url: some(Url),
+  dialect: some(Keyword(["openai", "anthropic", "gemini"])),
+  provider: some(Text(64)),
+  auth: some(Keyword(["bearer", "api-key", "x-api-key", "x-goog-api-key", "none"])),
+  key: some(Schema.Redacted(HeaderValue)),
+  merchant: some(Text(253)),
+  models: some(Schema.Record({ key: Schema.String, value: Text(200) })),
+  ask_for_usage: some(Keyword(["true", "false"])),
+})
+export type LlmEntry = typeof LlmEntry.Type
+
+const McpEntry = Schema.Struct({
+  command: some(Text(4096)),
+  args: some(Schema.Array(Verbatim)),
+  env: some(Secrets(Verbatim)),
+  url: some(Url),
+  headers: some(Secrets(HeaderValue)),
+  merchant: some(Text(253)),
+})
+export type McpEntry = typeof McpEntry.Type
+
+export const UpstreamsFile = Schema.Struct({
+  llm: some(Schema.Record({ key: Schema.String, value: LlmEntry })),
+  mcp: some(Schema.Record({ key: Schema.String, value: McpEntry })),
+})
+
+type Secrets = Readonly<Record<string, Redacted.Redacted>>
+
+/** An MCP server that the operator has listed: a program to run, or an address to call. */
+export type ToolServer = { readonly name: string; readonly merchant: string } & (
+  | { readonly command: string; readonly args: ReadonlyArray<string>; readonly env: Secrets }
+  | { readonly url: string; readonly headers: Secrets }
+)
