@@ -1,5 +1,4 @@
 import { setFlagsFromString } from "node:v8"
-import { SetupError } from "../service/setting.ts"
 
 /** On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not. */
 export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=40")
@@ -32,7 +31,8 @@ export const runToExit = (program: () => Promise<unknown>, prefix = "spendgate:"
   program().then(
     () => process.exit(),
     (error) => {
-      console.error(error instanceof SetupError ? `${prefix} ${error.message}` : error)
+      // By name: importing the class would load Effect here, and `spendgate mcp` carries a copy of its own.
+      console.error(error?.name === "SetupError" ? `${prefix} ${error.message}` : error)
       process.exit(1)
     },
   )

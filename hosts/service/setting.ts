@@ -10,7 +10,9 @@ import { readUrl } from "../../adapters/wire/url.ts"
 export type Env = Readonly<Record<string, unknown>>
 
 /** Something that the operator must put right. Its message is the whole report, on one line, and quotes no secret. */
-export class SetupError extends Error {}
+export class SetupError extends Error {
+  override readonly name = "SetupError"
+}
 
 /** Values are trimmed, and a blank one is an absent one. Wrangler may hand over numbers. */
 const providerOf = (env: Env) =>
