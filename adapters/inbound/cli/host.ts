@@ -1,7 +1,5 @@
 import type * as Effect from "effect/Effect"
-import type { Alternative, Replayed } from "../../../core/policy/backtest.ts"
-import type { StoredEntry } from "../../../ports/model/journal.ts"
-import type { Micros } from "../../../ports/model/money.ts"
+import type { Backtest } from "../embedded/backtest.ts"
 import type { Services } from "../http/route.ts"
 
 export const DEFAULT_HOST = "127.0.0.1"
@@ -26,11 +24,5 @@ export interface Host {
   readonly microThresholdUsd: () => number
   /** Opens a folder that already holds a database; or, given null, an empty service in memory. */
   readonly using: <A>(folder: string | null, use: (local: Local) => Promise<A>) => Promise<A>
-  readonly backtest: (
-    journal: AsyncIterable<StoredEntry>,
-    alternative: Alternative,
-    onDifference: (difference: Replayed) => void,
-  ) => Promise<
-    Record<"entries" | "decisions" | "differences", number> & { approvedMicros: Record<"was" | "would", Micros> }
-  >
+  readonly backtest: Backtest
 }

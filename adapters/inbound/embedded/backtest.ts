@@ -1,0 +1,40 @@
+import { type Alternative, makeReplayer, type Replayed } from "../../../core/policy/backtest.ts"
+import type { StoredEntry } from "../../../ports/model/journal.ts"
+import type { Micros } from "../../../ports/model/money.ts"
+
+export interface BacktestTotals {
+  readonly entries: number
+  readonly decisions: number
+  readonly differences: number
+  /** The money approved, as it was and as it would have been. */
+  readonly approvedMicros: { readonly was: Micros; readonly would: Micros }
+}
+
+export type Backtest = (
+  journal: AsyncIterable<StoredEntry> | Iterable<StoredEntry>,
+  alternative: Alternative,
+  onDifference: (difference: Replayed) => void,
+) => Promise<BacktestTotals>
+
+/** Replays one entry on a scratch ledger, whose clock reads `atMs`. */
+type Scratch = (atMs: number, step: ReturnType<ReturnType<typeof makeReplayer>>) => Promise<Replayed | null>
+
+export const backtestOn =
+  (makeScratch: () => Scratch): Backtest =>
+  async (journal, alternative, onDifference) => {
+    const runAt = makeScratch()
+    const replay = makeReplayer(alternative)
+    const totals = { entries: 0, decisions: 0, differences: 0, approvedMicros: { was: 0, would: 0 } }
+    for await (const entry of journal) {
+      totals.entries++
+      const replayed = await runAt(entry.atMs, replay(entry))
+      if (replayed === null) continue
+      totals.decisions++
+      totals.approvedMicros.was += replayed.heldMicros.was
+      totals.approvedMicros.would += replayed.heldMicros.would
+      if (replayed.was.verdict === replayed.would.verdict) continue
+      totals.differences++
+      onDifference(replayed)
+    }
+    return totals
+  }
