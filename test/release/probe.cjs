@@ -2,7 +2,7 @@
 const { appendFileSync, readFileSync } = require("node:fs")
 const { createRequire } = require("node:module")
 
-const { PROBE_CLOCK, PROBE_SQL, PROBE_SETTINGS } = process.env
+const { PROBE_CLOCK, PROBE_SQL } = process.env
 
 if (PROBE_CLOCK) Date.now = () => Number(readFileSync(PROBE_CLOCK, "utf8"))
 
@@ -21,13 +21,4 @@ if (PROBE_SQL) {
     }
     return statement
   }
-}
-
-if (PROBE_SETTINGS) {
-  process.env = new Proxy(process.env, {
-    get: (env, name) => {
-      appendFileSync(PROBE_SETTINGS, `${String(name)}\n`)
-      return env[name]
-    },
-  })
 }

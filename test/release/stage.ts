@@ -10,7 +10,7 @@ export const fixture = (name) => readFileSync(fixturePath(name), "utf8")
 export const linesOf = (text) => text.split("\n").filter((line) => line !== "")
 export const recordsIn = (text) => linesOf(text).map((line) => JSON.parse(line))
 
-export const PROBE = { NODE_OPTIONS: `--require ${JSON.stringify(join(HERE, "probe.cjs"))}` }
+const PROBE = { NODE_OPTIONS: `--require ${JSON.stringify(join(HERE, "probe.cjs"))}` }
 
 /** When the release stopped. Every later reading is taken at this instant, so that nothing has expired or reset. */
 export const UPGRADE_MS = Date.parse("2026-03-04T12:00:00Z")

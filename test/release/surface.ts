@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs"
-import { join, resolve } from "node:path"
+import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
-import { launch, OWNER_KEY, startNode, tempFolder } from "../support/hosts.ts"
+import { launch, startNode, tempFolder } from "../support/hosts.ts"
 import { mcpOverHttp, mcpOverStdio } from "../support/mcp.ts"
-import { linesOf, PROBE, startOutside } from "./stage.ts"
+import { settings } from "./settings.ts"
+import { linesOf } from "./stage.ts"
 
 /** Each part of the surface is a list of facts, one a line, so that "nothing was taken away" is a subset. */
 const facts = (lines) => [...new Set(lines)].sort()
@@ -122,50 +123,11 @@ const commandsUnder = async (command) => {
   return lines.filter(Boolean)
 }
 
-/** Which of the release's settings the commands read, when each is given a good value. */
-const settings = async () => {
-  const outside = await startOutside()
-  const { url } = outside
-  const server = {
-    ...outside.env,
-    ...Object.fromEntries(
-      ["PAYCHECK_URL", "RPC_URL", "ANTHROPIC_UPSTREAM_URL", "SLACK_WEBHOOK_URL", "SLACK_API_URL"].map((name) => [
-        name,
-        url,
-      ]),
-    ),
-    SPENDGATE_OWNER_KEY: OWNER_KEY,
-    SPENDGATE_DATA: tempFolder(),
-    SPENDGATE_MCP_WAIT_SECONDS: "5",
-    TRUSTED_PROXIES: "127.0.0.1",
-    MICRO_THRESHOLD_USD: "2",
-    KEYS_PER_DAY: "3",
-    BUNDLE_PROXY_SECRET: "secret",
-    PAYCHECK_API_KEY: "secret",
-    PRICE_ATOMIC: "2000",
-    NETWORK: "eip155:84532",
-    ASSET: "0x036CbD53842c5426634e7929541eC2318f3dCF7e",
-    ASSET_NAME: "USDC",
-    ASSET_VERSION: "2",
-    ANTHROPIC_API_KEY: "sk-ant-test",
-    SLACK_SIGNING_SECRET: "secret",
-    SLACK_APP_TOKEN: "xapp-test",
-    SLACK_APPROVERS: "U012AB3CD",
-  }
-  const relay = { SPENDGATE_URL: url, SPENDGATE_API_KEY: "sg_live_test" }
-  const nullspend = { NULLSPEND_URL: url, NULLSPEND_API_KEY: "ns_live_test", NULLSPEND_AGENT_ID: "agent" }
-  const file = join(tempFolder(), "read")
-  const probe = { ...PROBE, PROBE_SETTINGS: file }
-  const serving = launch(["serve", "--port", "0"], { ...server, ...probe })
-  await serving.printed(/listening on/)
-  serving.child.kill()
-  const stdio = [relay, nullspend].map((env) => launch(["mcp"], { ...env, ...probe }))
-  for (const { child } of stdio) child.stdin.end()
-  await Promise.all([serving, ...stdio].map(({ exited }) => exited))
-  await outside.stop()
-  const given = { ...server, ...relay, ...nullspend }
-  return facts(linesOf(readFileSync(file, "utf8")).filter((name) => name in given))
-}
-
 /** Ways to read the public surface of the build in the working folder. */
-export const SURFACE = { exports: exported, routes, tools, commands: () => commandsUnder("").then(facts), settings }
+export const SURFACE = {
+  exports: exported,
+  routes,
+  tools,
+  commands: () => commandsUnder("").then(facts),
+  settings: () => settings().then(facts),
+}
