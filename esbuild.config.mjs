@@ -19,15 +19,6 @@ const fastCheckApart = {
     onResolve({ filter: /^\.\/FastCheck\.js$/ }, () => ({ path: "fast-check", external: true, sideEffects: false })),
 }
 
-/** The MCP SDK imports ajv as its default validator, and we give it another. */
-const withoutAjv = {
-  name: "without-ajv",
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /sdk.dist.esm.validation.ajv-provider\.js$/ }, () => ({
-      contents: "export class AjvJsonSchemaValidator {}",
-    })),
-}
-
 const stdioApart = {
   name: "stdio-apart",
   setup: ({ onResolve }) =>
@@ -50,7 +41,7 @@ const command = {
 const buildCommands = async () => {
   await rm("dist/bin", { recursive: true, force: true })
   const bins = ["spendgate", "nullspend-mcp"]
-  const plugins = [fastCheckApart, withoutAjv]
+  const plugins = [fastCheckApart]
   await Promise.all([
     build({
       ...command,

@@ -5,8 +5,10 @@ import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
 import { publicRoutes } from "../../adapters/inbound/http/public.ts"
 import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/http/router.ts"
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
+import { forOrigins } from "../../adapters/inbound/mcp/origins.ts"
 import { nullspendRoutes } from "../../adapters/inbound/nullspend/routes.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
+import { mcpOrigins } from "./mcp.ts"
 import { slackRoutes } from "./notifications.ts"
 import { proxyRoutesFrom } from "./proxy.ts"
 import { type Env, read } from "./setting.ts"
@@ -16,7 +18,7 @@ export const handlerFrom = (env: Env, _deployment: DeploymentSettings, assets: A
   makeHandler(
     withDiscovery([
       ...publicRoutes,
-      ...mcpRoutes,
+      ...forOrigins(read(env, mcpOrigins), mcpRoutes),
       ...gateRoutes,
       ...proxyRoutesFrom(env),
       ...nullspendRoutes,

@@ -17,6 +17,13 @@ const PREFLIGHT = {
     "Authorization, Content-Type, Accept, PAYMENT-SIGNATURE, X-PAYMENT, MCP-Protocol-Version, Mcp-Session-Id, Idempotency-Key, X-Tw-Bundle-Secret, X-Tw-Bundle-Client",
 }
 
+/** MCP repeats parts of a request in headers, some of them named after a tool's own arguments. */
+const preflight = ({ header }: Incoming) => {
+  const mirrored = header("access-control-request-headers")?.match(/\bmcp-(method|name|param-[\w-]+)/gi) ?? []
+  const allowed = [PREFLIGHT["Access-Control-Allow-Headers"], ...mirrored].join(", ")
+  return { ...PREFLIGHT, "Access-Control-Allow-Headers": allowed }
+}
+
 const OWNER_PATH = /^\/+(v1\/+admin|app)(\/|$)/
 
 /** A static file or the 404 page; null if the host has neither. */
@@ -54,7 +61,11 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handl
     const { method, path } = incoming
     if (found !== undefined) return found.handler.handle(incoming, found.params.id ?? "")
     if (method === "OPTIONS")
-      return Effect.succeed<Reply>({ status: 204, headers: OWNER_PATH.test(path) ? {} : PREFLIGHT, body: null })
+      return Effect.succeed<Reply>({
+        status: 204,
+        headers: OWNER_PATH.test(path) ? {} : preflight(incoming),
+        body: null,
+      })
     if ((method !== "GET" && method !== "HEAD") || wantsJson(incoming)) return Effect.succeed(noRoute(incoming))
     return Effect.map(assets(incoming), (asset) => asset ?? noRoute(incoming))
   }

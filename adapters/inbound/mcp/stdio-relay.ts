@@ -3,31 +3,27 @@ import { request as httpRequest, type IncomingMessage } from "node:http"
 import { request as httpsRequest } from "node:https"
 import { json } from "node:stream/consumers"
 import { setTimeout as sleep } from "node:timers/promises"
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
-import { ErrorCode, type JSONRPCMessage, type JSONRPCRequest } from "@modelcontextprotocol/sdk/types.js"
 import * as Redacted from "effect/Redacted"
 import { createParser } from "eventsource-parser"
-import { isRecord } from "../../../ports/model/fields.ts"
+import { isRecord, type JsonObject } from "../../../ports/model/fields.ts"
+import { CODE, type Message, RpcError, refusal } from "./json-rpc.ts"
+import { listen, write } from "./stdio-lines.ts"
+import { headersFor } from "./versions.ts"
 
 /** For every message but a tool call, which may rightly wait hours for a human. */
 const QUIET_LIMIT_MS = 30_000
 /** How long, once the client has gone, the calls already sent get to be answered. */
 const GRACE_MS = 5000
 
-const write = (message: unknown) => process.stdout.write(`${JSON.stringify(message)}\n`)
-
-const refuse = (id: JSONRPCRequest["id"] | null, code: number, message: string) =>
-  write({ jsonrpc: "2.0", id, error: { code, message } })
-
 /** Not `fetch`, which gives up on a reply after five minutes. */
-const post = async (url: string, headers: Record<string, string>, message: JSONRPCMessage, signal: AbortSignal) => {
+const post = async (url: string, headers: Record<string, string>, message: Message, signal: AbortSignal) => {
+  const { id, method, params } = message
   const send = new URL(url).protocol === "https:" ? httpsRequest : httpRequest
   // A connection each: a kept one can be closed by the server just as a spend is sent on it.
-  const request = send(url, { method: "POST", headers, signal, agent: false })
+  const request = send(url, { method: "POST", headers: { ...headers, ...headersFor(message) }, signal, agent: false })
   request.on("error", () => {}).setSocketKeepAlive(true, QUIET_LIMIT_MS)
-  if (!("method" in message && message.method === "tools/call"))
-    request.setTimeout(QUIET_LIMIT_MS, () => request.destroy(new Error("no answer")))
-  const [response] = await once(request.end(JSON.stringify(message)), "response")
+  if (method !== "tools/call") request.setTimeout(QUIET_LIMIT_MS, () => request.destroy(new Error("no answer")))
+  const [response] = await once(request.end(JSON.stringify({ jsonrpc: "2.0", id, method, params })), "response")
   return response as IncomingMessage
 }
 
@@ -44,7 +40,6 @@ async function* messagesIn(response: IncomingMessage): AsyncGenerator<unknown> {
 }
 
 interface Flight {
-  readonly id: JSONRPCRequest["id"] | undefined
   readonly abort: AbortController
   /** The server has begun to wait for a human. */
   waiting: boolean
@@ -58,11 +53,14 @@ export const relayTo = async (url: string, key: Redacted.Redacted | null, stoppi
     accept: "application/json, text/event-stream",
     ...(key !== null && { authorization: `Bearer ${Redacted.value(key)}` }),
   }
-  const send = (message: JSONRPCMessage, { abort }: Flight) => post(`${url}/mcp`, headers, message, abort.signal)
 
-  /** Gives the reason if the server's answer could not be passed on. */
-  const exchange = async (request: JSONRPCRequest, flight: Flight): Promise<string | null> => {
-    const response = await send(request, flight)
+  /** Gives the server's response, or the reason why it cannot be passed on. */
+  const exchange = async (request: Message, flight: Flight): Promise<JsonObject | string | null> => {
+    const response = await post(`${url}/mcp`, headers, request, flight.abort.signal)
+    if (request.id === undefined) {
+      response.destroy()
+      return null
+    }
     flight.waiting = isStream(response)
     const foreign = `The answer from ${url}/mcp (HTTP ${response.statusCode}) is not MCP. Check SPENDGATE_URL.`
     try {
@@ -78,8 +76,7 @@ export const relayTo = async (url: string, key: Redacted.Redacted | null, stoppi
         const version = request.method === "initialize" && isRecord(reply.result) && reply.result.protocolVersion
         if (typeof version === "string" && /^[\w-]+$/.test(version)) headers["mcp-protocol-version"] = version
         // A request that the server could not read is refused with no id, which a client would never match.
-        write({ ...reply, id: request.id })
-        return null
+        return { ...reply, id: request.id }
       }
     } catch (error) {
       if (error instanceof SyntaxError) return foreign
@@ -88,51 +85,25 @@ export const relayTo = async (url: string, key: Redacted.Redacted | null, stoppi
     throw new Error("the stream ended early")
   }
 
-  const answer = async (request: JSONRPCRequest, flight: Flight) => {
-    const failure = await exchange(request, flight).catch(({ code, message }: NodeJS.ErrnoException) => {
-      const { aborted, reason } = flight.abort.signal
-      // A cancelled request takes no answer.
-      if (reason === "cancelled") return null
-      const cause = aborted ? "the relay is stopping" : (code ?? message)
+  const flights = new Set<Flight>()
+  const answered = listen(async (message, cancelled) => {
+    const flight = { abort: new AbortController(), waiting: false }
+    cancelled.addEventListener("abort", () => flight.abort.abort())
+    flights.add(flight)
+    const outcome = await exchange(message, flight).catch((error: NodeJS.ErrnoException) => {
+      const cause = flight.abort.signal.aborted ? "the relay is stopping" : (error.code ?? error.message)
       return `No answer from SpendGate at ${url} (${cause}). Nothing is approved until it answers.`
     })
-    if (failure !== null) refuse(request.id, ErrorCode.InternalError, failure)
-  }
-
-  const notify = (message: JSONRPCMessage, flight: Flight) =>
-    send(message, flight).then(
-      (response) => void response.destroy(),
-      () => {},
-    )
-
-  const flights = new Map<Flight, Promise<void>>()
-  const transport = new StdioServerTransport()
-  transport.onerror = () => refuse(null, ErrorCode.ParseError, "Each line must be one JSON-RPC message.")
-  transport.onmessage = (message) => {
-    const request = "method" in message && "id" in message ? message : null
-    if (request === null && "method" in message && message.method === "notifications/cancelled") {
-      const cancelled = message.params?.requestId ?? null
-      for (const { id, abort } of flights.keys()) if (id === cancelled) abort.abort("cancelled")
-    }
-    const flight = { id: request?.id, abort: new AbortController(), waiting: false }
-    const work = request === null ? notify(message, flight) : answer(request, flight)
-    flights.set(
-      flight,
-      work.finally(() => flights.delete(flight)),
-    )
-  }
-
-  // The transport closes itself on a line that is too long to hold.
-  const closed = new Promise<void>((resolve) => {
-    transport.onclose = resolve
+    flights.delete(flight)
+    if (message.id === undefined) return null
+    if (typeof outcome !== "string") return outcome
+    return refusal(message.id, new RpcError({ code: CODE.internal, message: outcome })).response
   })
 
-  await transport.start()
-  await Promise.race([stopping, closed])
-  await transport.close()
-  for (const { waiting, abort } of flights.keys()) if (waiting) abort.abort()
-  await Promise.race([Promise.all(flights.values()), sleep(GRACE_MS, undefined, { ref: false })])
-  for (const { abort } of flights.keys()) abort.abort()
-  await Promise.all(flights.values())
-  await new Promise((flushed) => process.stdout.write("", flushed))
+  await stopping
+  for (const { waiting, abort } of flights) if (waiting) abort.abort()
+  await Promise.race([answered(), sleep(GRACE_MS, undefined, { ref: false })])
+  process.stdin.destroy()
+  for (const { abort } of flights) abort.abort()
+  await answered()
 }

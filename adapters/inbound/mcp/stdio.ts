@@ -1,18 +1,11 @@
-import { Server } from "@modelcontextprotocol/sdk/server/index.js"
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
-import { CallToolRequestSchema, ErrorCode, ListToolsRequestSchema, McpError } from "@modelcontextprotocol/sdk/types.js"
-import { CfWorkerJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/cfworker"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Runtime from "effect/Runtime"
-import {
-  CAPABILITIES,
-  defaultWaitSeconds,
-  describeTool,
-  INSTRUCTIONS,
-  progressReporter,
-  SERVER_INFO,
-  type Tool,
-} from "./tool.ts"
+import { callTool } from "./call-tool.ts"
+import { progressTokenOf } from "./json-rpc.ts"
+import { type McpServer, respond } from "./protocol.ts"
+import { listen, write } from "./stdio-lines.ts"
+import { CAPABILITIES, describeTool, INSTRUCTIONS, SERVER_INFO, type Tool } from "./tool.ts"
 
 export interface StdioOptions<R> {
   readonly tools: ReadonlyArray<Tool<R>>
@@ -31,44 +24,27 @@ export const serveStdio = async <R>({
   stopping,
   serverInfo = SERVER_INFO,
 }: StdioOptions<R>): Promise<void> => {
-  const server = new Server(serverInfo, {
-    capabilities: CAPABILITIES,
-    instructions: INSTRUCTIONS,
-    jsonSchemaValidator: new CfWorkerJsonSchemaValidator(),
+  const setting = { transport: "stdio" as const, mcpWaitSeconds, stopping: Effect.promise(() => stopping) }
+  const server: McpServer<R> = {
+    identity: Effect.succeed({ capabilities: CAPABILITIES, serverInfo, instructions: INSTRUCTIONS }),
+    methods: {
+      "tools/list": () => Effect.sync(() => ({ result: { tools: tools.map(describeTool) } })),
+      "tools/call": (request) =>
+        Effect.map(callTool(tools, request, setting), ({ result }) => ({ result: { ...result } })),
+    },
+  }
+  const answered = listen(async (message, signal) => {
+    if (message.id === undefined) return null
+    const responding = respond(server, {
+      ...message,
+      progressToken: progressTokenOf(message),
+      notify: (notification) => write({ jsonrpc: "2.0", ...notification }),
+      // With one client, an id is never in doubt, so any call can be cancelled.
+      allowCancel: () => {},
+    })
+    const exit = await Runtime.runPromiseExit(runtime, responding, { signal })
+    return Exit.isSuccess(exit) ? exit.value.response : null
   })
-  const inFlight = new Set<Promise<unknown>>()
-
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: tools.map(describeTool) }))
-  server.setRequestHandler(CallToolRequestSchema, async ({ params }, { signal, sendNotification }) => {
-    const tool = tools.find(({ name }) => name === params.name)
-    if (tool === undefined) throw new McpError(ErrorCode.InvalidParams, `There is no tool ${params.name.slice(0, 80)}.`)
-    const progress = progressReporter(
-      params._meta?.progressToken,
-      (notification) => void sendNotification(notification).catch(() => {}),
-    )
-    const call = {
-      args: params.arguments ?? {},
-      transport: "stdio" as const,
-      defaultWaitSeconds: defaultWaitSeconds(mcpWaitSeconds, progress.takesProgress),
-      onWait: progress.onWait,
-      stopping: Effect.promise(() => stopping),
-    }
-    const running = Runtime.runPromise(runtime, tool.run(call), { signal })
-    inFlight.add(running)
-    try {
-      return { ...(await running).result }
-    } finally {
-      progress.stop()
-      inFlight.delete(running)
-    }
-  })
-
-  await server.connect(new StdioServerTransport())
   await stopping
-  // Each turn of the event loop lets the SDK start the calls that it has read, or write the answers that are ready.
-  do {
-    await Promise.allSettled(inFlight)
-    await new Promise(setImmediate)
-  } while (inFlight.size > 0)
-  await new Promise((resolve) => process.stdout.write("", resolve))
+  await answered()
 }

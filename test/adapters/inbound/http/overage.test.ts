@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto"
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest"
 import { HOSTS, standIn } from "../../../support/hosts.ts"
+import { MCP_CLIENTS, mcpOverHttp } from "../../../support/mcp.ts"
 
 const PAY_TO = `0x${"Cd".repeat(20)}`
 const PAYER = `0x${"Ef".repeat(20)}`
@@ -78,6 +79,39 @@ describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
     })
     expect(viaMcp).toMatchObject({ status: 402, body: { id: 7, error: { code: -32002, data: challenge } } })
     expect(decode(viaMcp.headers.get("payment-required"))).toEqual(challenge)
+  })
+
+  it.each(MCP_CLIENTS)("demands and takes payment in-band from a client of MCP $version", async (kind) => {
+    const inBand = await mcpOverHttp(server.url, null, { kind, path: "/mcp?x402=inband" })
+    const plain = await mcpOverHttp(server.url, null, { kind })
+    onTestFinished(() => Promise.all([inBand.close(), plain.close()]))
+    const score = ({ call }, payment, amount = 1) =>
+      call({ name: "score_spend", arguments: { amount }, _meta: { "x402/payment": payment } })
+
+    const demand = await score(inBand)
+    expect(demand).toMatchObject({ isError: true, structuredContent: { x402Version: 2, accepts: [requirement] } })
+    expect(JSON.parse(demand.content[0].text)).toEqual(demand.structuredContent)
+    expect((await score(inBand, sign({ value: "1" }))).structuredContent.error).toContain("authorization.value")
+    await expect(score(plain)).rejects.toThrow("-32002")
+
+    const payment = sign()
+    const receipt = { success: true, transaction: "0x1", network: "eip155:8453", payer: PAYER }
+    const paid = await score(plain, payment)
+    expect([paid.isError, paid._meta["x402/payment-response"]]).toEqual([false, receipt])
+    // Both forms are one ledger of payments.
+    const { check_id } = paid.structuredContent.detail
+    expect((await score(inBand, payment)).structuredContent.detail.check_id).toBe(check_id)
+    expect((await pay(payment, { amount: 1 })).body.detail.check_id).toBe(check_id)
+    const other = await score(inBand, payment, 2)
+    expect([other.isError, JSON.parse(other.content[0].text).error.code]).toEqual([true, "payment_replay"])
+    expect(paths()).toEqual(["/verify", "/settle"])
+
+    script.settle = () => null
+    const unknown = await score(inBand, sign()).catch((error) => error)
+    expect([unknown.message.includes("do not sign another"), unknown.message.includes("accepts")]).toEqual([
+      true,
+      false,
+    ])
   })
 
   it("settles once, and replays only for the same payment, spend and caller", async () => {

@@ -58,7 +58,7 @@ describe.each(HOSTS)("/mcp on $name", ({ start }) => {
   it("speaks every version that the SDK does, and no other", async () => {
     for (const protocolVersion of [...SUPPORTED_PROTOCOL_VERSIONS, "banana"]) {
       const { body, headers } = await rpc("initialize", { protocolVersion })
-      const agreed = protocolVersion === "banana" ? "2025-06-18" : protocolVersion
+      const agreed = protocolVersion === "banana" ? "2025-11-25" : protocolVersion
       expect([body.result.protocolVersion, headers.get("mcp-protocol-version"), headers.get("mcp-session-id")]).toEqual(
         [agreed, agreed, null],
       )

@@ -13,7 +13,7 @@ import { layerMemory } from "../../../../hosts/memory/layer.ts"
 import { NETWORK, newAccount, serveFacilitator, USDC } from "../../../support/anvil.ts"
 import { failureOf, useWalletRig } from "../../../support/anvil-wallet.ts"
 import { HOSTS, launch, standIn, startNode, tempFolder } from "../../../support/hosts.ts"
-import { mcpOverHttp } from "../../../support/mcp.ts"
+import { MCP_CLIENTS, mcpOverHttp } from "../../../support/mcp.ts"
 
 const rig = useWalletRig()
 
@@ -417,14 +417,18 @@ describe("other kinds of seller", () => {
     expect(await counted()).toEqual({ spent: 0, held: 0.5 })
   })
 
-  it("buys a score from SpendGate over MCP, and repeats the payment when asked to", async () => {
+  it.each([
+    { kind: MCP_CLIENTS[0], path: "/mcp" },
+    ...MCP_CLIENTS.map((kind) => ({ kind, path: "/mcp?x402=inband" })),
+    { kind: MCP_CLIENTS[1], path: "/mcp" },
+  ])("buys a score at $path over MCP $kind.version, and repeats the payment when asked to", async (way) => {
     const { wallet, paid, signed, counted } = await rig.shopper()
     const facilitator = await started(serveFacilitator(rig.chain.facilitator()))
     const shop = await started(
       startNode({ ANON_DAILY_LIMIT: "0", PAY_TO: newAccount().address, FACILITATOR_URL: facilitator.url }),
     )
     facilitator.mishaps.push((_, response) => response.destroy())
-    const mcp = await mcpOverHttp(shop.url, null, { fetch: wallet.fetch })
+    const mcp = await mcpOverHttp(shop.url, null, { ...way, fetch: wallet.fetch })
     expect((await mcp.use("score_spend", { amount: 0.1 })).verdict).toBe("approve")
     await mcp.close()
     expect([facilitator.settles(), signed(), await paid()]).toEqual([2, 1, 1000])
