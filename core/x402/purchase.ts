@@ -76,9 +76,6 @@ export const findPurchase = Effect.fnUntraced(function* (order: Order) {
 const INCONCLUSIVE =
   /settlement_pending|nonce_already_used|transaction_(simulation_)?failed|failed_to_verify|unexpected_/
 
-const isPaid = ({ ok, reason, transaction }: FacilitatorAnswer) =>
-  ok || (reason === "settlement_pending" && transaction !== null)
-
 const isFinalRefusal = ({ reason, transaction }: FacilitatorAnswer) =>
   transaction === null && !INCONCLUSIVE.test(reason ?? "")
 
@@ -109,7 +106,7 @@ const attemptSettle = Effect.fnUntraced(function* (
       (use): Purchase => ({ result, receipt, use, replayed: false }),
     )
   }
-  if (answer !== null && isPaid(answer)) return yield* confirm(answer.transaction ?? "")
+  if (answer?.ok) return yield* confirm(answer.transaction ?? "")
   // A refusal of a later attempt says nothing about what an earlier one did. Only the chain can.
   if (answer === null || record.attempts > 1 || !isFinalRefusal(answer)) {
     const { from, to, value, nonce } = payment

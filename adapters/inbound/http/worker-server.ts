@@ -37,7 +37,7 @@ export const answer = async (
 ): Promise<Response> => {
   // Cloudflare sets this header itself, whatever the client sent.
   const incoming = incomingFrom(request, request.headers.get("cf-connecting-ip"))
-  if (incoming.path === "/mcp" && isRebound(incoming, publicUrl)) return responseFrom(REBOUND)
+  if (/^\/+mcp(\/|$)/.test(incoming.path) && isRebound(incoming, publicUrl)) return responseFrom(REBOUND)
   const scoped = Runtime.provideService(runtime, KeepAlive, (work) => execution.waitUntil(work))
   // If the client leaves, the handler is interrupted, and must be let run its finalizers. A score never waits, so it is spared both.
   const watched = incoming.path !== "/v1/score"

@@ -32,6 +32,11 @@ const STREAM_HEADERS = { "Content-Type": "text/event-stream", "Cache-Control": "
 /** Notifications that a client has yet to read. Further ones are dropped. */
 const MAX_UNREAD = 100
 
+/** To hang up is to cancel, but workerd sees that only when it writes. Until then, the call could still use an approval. */
+const HEARTBEAT_MS = 500
+/** workerd may also drop a reply without cancelling it. All that shows then is that nothing is being taken. */
+const MOST_UNTAKEN_BEATS = 10
+
 const asJson = ({ status, response, headers }: Responded): Reply => json(status, response, headers)
 
 /** A promise, since in a Worker only a promise may be resolved from another request. */
@@ -54,16 +59,22 @@ const eventStream = (onGone: () => void) => {
   const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>()
   const writer = writable.getWriter()
   writer.closed.catch(onGone)
-  const emit = (message: object) => writer.write(utf8.encode(`event: message\ndata: ${JSON.stringify(message)}\n\n`))
+  let untakenBeats = 0
+  const taken = () => {
+    untakenBeats = 0
+  }
+  const write = (text: string) => void writer.write(utf8.encode(text)).then(taken, onGone)
+  const offer = (text: string) => (writer.desiredSize ?? 0) > -MAX_UNREAD && write(text)
+  const event = (message: object) => `event: message\ndata: ${JSON.stringify(message)}\n\n`
+  const heartbeat = setInterval(() => (++untakenBeats > MOST_UNTAKEN_BEATS ? onGone() : offer(":\n\n")), HEARTBEAT_MS)
   return {
     reply: { status: 200, headers: STREAM_HEADERS, body: readable },
-    notify: (notification: object) => {
-      if ((writer.desiredSize ?? 0) > -MAX_UNREAD) emit({ jsonrpc: "2.0", ...notification }).catch(onGone)
+    notify: (notification: object) => offer(event({ jsonrpc: "2.0", ...notification })),
+    end: (response: object) => {
+      clearInterval(heartbeat)
+      write(event(response))
+      writer.close().catch(() => {})
     },
-    end: (response: object) =>
-      void emit(response)
-        .then(() => writer.close())
-        .catch(() => {}),
   }
 }
 
@@ -104,16 +115,19 @@ const answerOne = Effect.fnUntraced(function* <R>(incoming: Incoming, server: Mc
     return replyOf(yield* answer(incoming, server, message, null))
   const [opened, cancelled] = [signal<Reply>(), signal()]
   let stream: ReturnType<typeof eventStream> | undefined
+  let ended = false
   const notify: Line["notify"] = (notification) => {
+    if (ended) return
     stream ??= eventStream(() => cancelled.fire())
     stream.notify(notification)
     opened.fire(stream.reply)
   }
   // It outlives this handler once the stream has been handed over.
   const fiber = yield* Effect.forkDaemon(answer(incoming, server, message, notify, cancelled))
-  fiber.addObserver((exit) =>
-    stream?.end(((Exit.isSuccess(exit) && exit.value) || refusal(message.id ?? null, CANCELLED)).response),
-  )
+  fiber.addObserver((exit) => {
+    ended = true
+    stream?.end(((Exit.isSuccess(exit) && exit.value) || refusal(message.id ?? null, CANCELLED)).response)
+  })
   const finished = Effect.map(Fiber.join(fiber), (responded) => stream?.reply ?? replyOf(responded))
   return yield* Effect.onInterrupt(Effect.raceFirst(finished, opened.fired), () => Fiber.interrupt(fiber))
 })

@@ -240,9 +240,14 @@ describe.each(HOSTS)("x402 overage on $name", ({ start }) => {
     expect(paths()).toEqual(["/verify", ...Array(4).fill("/settle")])
   })
 
-  it("serves a pending settlement as paid", async () => {
+  it("withholds the score while a settlement is pending, and gives it for the same payment", async () => {
+    const [payment, succeed] = [sign(), script.settle]
     script.settle = () => ({ success: false, errorReason: "settlement_pending", transaction: "0x2" })
-    expect((await pay(sign())).body.detail.payment).toMatchObject({ transaction: "0x2", network: "eip155:8453" })
+    const { status, headers, body } = await pay(payment)
+    expect([status, body.error.code, body.score]).toEqual([502, "facilitator_error", undefined])
+    expect([headers.has("payment-required"), headers.has("retry-after")]).toEqual([false, true])
+    script.settle = succeed
+    expect((await pay(payment)).body.detail.payment).toMatchObject({ transaction: "0x1", replayed: false })
   })
 
   it("charges nothing while free scores remain", async () => {

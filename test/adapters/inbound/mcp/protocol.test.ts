@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
 import { HOSTS, launch, startNode, tempFolder } from "../../../support/hosts.ts"
 import { MCP_CLIENTS, mcpOverHttp, mcpOverStdio } from "../../../support/mcp.ts"
@@ -54,6 +55,8 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
     await expect(
       use("authorize_spend", ASK, { signal: abort.signal, onprogress: () => abort.abort() }),
     ).rejects.toThrow()
+    // Nothing shows when workerd has seen the hang-up, which takes it a heartbeat or two.
+    if (host === "Worker") await sleep(2000)
     const onprogress = vi.fn()
     const asking = use("authorize_spend", ASK, { onprogress })
     await vi.waitFor(() => expect(onprogress).toHaveBeenCalled(), 20_000)

@@ -155,6 +155,27 @@ describe.each(HOSTS)("selling a score on $name", ({ start }) => {
       expect(await gained()).toBe(1000)
     })
 
+    it("gives no score for a transfer that is sent but not yet mined", async () => {
+      const payment = await shop.sign(buyer)
+      const impatient = chain.facilitator({ confirmationTimeoutMs: 1000 })
+      const answers = []
+      const settle = async () => {
+        const { paymentPayload, paymentRequirements } = JSON.parse(shop.facilitator.requests.at(-1).body)
+        answers.push(await impatient.settle(paymentPayload, paymentRequirements))
+        return answers.at(-1)
+      }
+      shop.facilitator.mishaps.push(settle, settle)
+      await chain.client.setAutomine(false)
+      const pending = await shop.score(payment).finally(async () => {
+        await chain.client.setAutomine(true)
+        await chain.client.mine({ blocks: 1 })
+      })
+      expect(answers).toMatchObject([{ errorReason: "settlement_pending" }])
+      expectUnsettled(pending)
+      await expectPaid(await shop.insist(payment), buyer)
+      expect(await gained()).toBe(1000)
+    })
+
     it("never asks for a second signature when the reply to a settle is lost", async () => {
       const payment = await shop.sign(buyer)
       shop.facilitator.mishaps.push(settleThenDrop)
