@@ -68,6 +68,7 @@ export const startChain = async () => {
     url,
     client,
     stop,
+    send,
     token,
     relayer: relayer.address,
     usePermit2Nonce: (owner, nonce) => send(PERMIT2_ADDRESS, NonceBook, "use", [owner, nonce]),

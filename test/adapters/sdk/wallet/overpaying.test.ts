@@ -1,3 +1,4 @@
+import { x402UptoPermit2ProxyABI, x402UptoPermit2ProxyAddress } from "@x402/evm"
 import { describe, expect, it } from "vitest"
 import { NETWORK, newAccount } from "../../../support/anvil.ts"
 import { useWalletRig } from "../../../support/anvil-wallet.ts"
@@ -129,6 +130,24 @@ describe("an upto payment of $0.90", () => {
     await rig.chain.usePermit2Nonce(buyer.address, seller.payments[0].payload.permit2Authorization.nonce)
     await rig.chain.token("take", buyer.address, seller.offer.payTo, 1n)
     expect(await countedWhenFinal()).toEqual({ spent: 0.9, held: 0 })
+  })
+
+  it("costs it all when the call that names a smaller amount went to a look-alike of the proxy", async () => {
+    const { wallet, seller, buyer, countedWhenFinal } = await shopper()
+    seller.onPayment = ({ demand }) => demand()
+    await wallet.fetch(seller.url)
+    const { client, send } = rig.chain
+    const { address } = newAccount()
+    await client.setCode({ address, bytecode: await client.getCode({ address: x402UptoPermit2ProxyAddress }) })
+    const { permit2Authorization: permit, signature } = seller.payments[0].payload
+    await send(address, { abi: x402UptoPermit2ProxyABI }, "settle", [
+      permit,
+      1n,
+      buyer.address,
+      permit.witness,
+      signature,
+    ])
+    expect([await seller.takings(), await countedWhenFinal()]).toEqual([1, { spent: 0.9, held: 0 }])
   })
 
   it("costs it all when there is no chain to ask", async () => {
