@@ -1,32 +1,51 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 
-export type Provider = "openai" | "anthropic"
+/** How requests and usage are written. */
+export type DialectName = "openai" | "anthropic" | "gemini"
 
-/** Dollars per million tokens, and dollars per search. Core fills in the rates that are not given. */
-export interface Rates {
-  readonly input: number
-  readonly output: number
-  readonly cacheRead?: number | undefined
-  readonly cacheWrite?: number | undefined
-  readonly cacheWrite1h?: number | undefined
-  readonly audioInput?: number | undefined
-  readonly audioOutput?: number | undefined
-  readonly webSearch?: number | undefined
-  readonly fileSearch?: number | undefined
-}
+/** What a model may be billed by in place of tokens. */
+export type Unit = "characters" | "seconds" | "images"
+
+type PerMillion =
+  | "input"
+  | "output"
+  | "cacheRead"
+  | "cacheWrite"
+  | "cacheWrite1h"
+  | "audioInput"
+  | "audioCacheRead"
+  | "audioOutput"
+  | "imageInput"
+  | "imageOutput"
+  | "videoInput"
+  | "characters"
+  | "seconds"
+
+type Each = "webSearch" | "previewSearch" | "fileSearch" | "images" | "requests"
+
+/** Dollars per million tokens, characters or seconds, and for each search, image or request. Core fills in the rest. */
+export type Rates = { readonly [Kind in PerMillion | Each]?: number | undefined }
 
 export interface Listing {
   readonly rates: Rates
   /** Ascending. A call with more input than a band's threshold is priced by that band throughout. */
   readonly longContext: ReadonlyArray<{ readonly aboveTokens: number; readonly rates: Rates }>
+  /** Given if the tier asked for is not listed: this listing is then the standard tier's, and these are the others'. */
+  readonly otherTiers?: ReadonlyArray<Listing>
 }
 
 export interface Product {
-  readonly provider: Provider
+  /** Whose price list applies. One that the catalogue does not know has the list of the dialect's own provider. */
+  readonly provider: string
+  readonly dialect: DialectName
   readonly model: string
   /** Such as `flex`, `priority` or `fast`; null for the standard one. */
   readonly tier: string | null
+  /** Where it runs, in the provider's own word. */
+  readonly region?: string | undefined
+  /** `model` is only a deployment's name, which says nothing of what is behind it. */
+  readonly unmapped?: boolean
 }
 
 export class Prices extends Context.Tag("spendgate/Prices")<
@@ -34,5 +53,9 @@ export class Prices extends Context.Tag("spendgate/Prices")<
   {
     /** The list price today; null if there is none. */
     readonly listing: (product: Product) => Effect.Effect<Listing | null>
+    /** Every model on the list that would price this product. */
+    readonly modelsBeside: (product: Product) => Effect.Effect<ReadonlyArray<string>>
+    /** The provider that is known to answer at this address. */
+    readonly providerAt: (url: string) => Effect.Effect<string | null>
   }
 >() {}

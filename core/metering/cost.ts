@@ -1,22 +1,44 @@
 import type { Micros } from "../../ports/model/money.ts"
 import type { FullRates, Tariff } from "./tariff.ts"
 
-/** Whole tokens and searches, by the rate that each is billed at. Nothing is counted under two kinds. */
+/** Whole tokens, searches and so on, by the rate that each is billed at. Nothing is counted under two kinds. */
 export type Counts = { readonly [Kind in keyof FullRates]?: number }
+
+/** Work that is billed on top of a call's own, at another model's price if it names one. */
+export interface Extra {
+  readonly model?: string | undefined
+  readonly counts: Counts
+}
 
 export interface Charge {
   readonly tariff: Tariff
   readonly counts: Counts
 }
 
-export const inputTokensOf = (counts: Counts): number =>
-  (counts.input ?? 0) +
-  (counts.cacheRead ?? 0) +
-  (counts.cacheWrite ?? 0) +
-  (counts.cacheWrite1h ?? 0) +
-  (counts.audioInput ?? 0)
+type Kind = keyof FullRates
 
-export const outputTokensOf = (counts: Counts): number => (counts.output ?? 0) + (counts.audioOutput ?? 0)
+const sumOf =
+  (...kinds: ReadonlyArray<Kind>) =>
+  (counts: Counts): number =>
+    kinds.reduce((sum, kind) => sum + (counts[kind] ?? 0), 0)
+
+export const inputTokensOf = sumOf(
+  "input",
+  "cacheRead",
+  "cacheWrite",
+  "cacheWrite1h",
+  "audioInput",
+  "audioCacheRead",
+  "imageInput",
+  "videoInput",
+)
+
+export const cachedTokensOf = sumOf("cacheRead", "audioCacheRead")
+
+export const outputTokensOf = sumOf("output", "audioOutput", "imageOutput")
+
+/** The kinds whose rate is for one, and not for a million. */
+const FEES: ReadonlySet<string> = new Set<Kind>(["webSearch", "previewSearch", "fileSearch", "images", "requests"])
 
 const SCALE = 1_000_000_000n
 
@@ -27,10 +49,9 @@ const scaled = (rate: number): bigint => BigInt(rate === 0 ? 0 : Math.max(1, Mat
 export const costMicros = (charges: ReadonlyArray<Charge>): Micros => {
   let total = 0n
   for (const { tariff, counts } of charges) {
-    const rates = tariff(inputTokensOf(counts))
-    for (const [kind, count] of Object.entries(counts) as Array<[keyof FullRates, number]>) {
-      const perSearch = kind === "webSearch" || kind === "fileSearch"
-      total += BigInt(count) * scaled(rates[kind]) * (perSearch ? 1_000_000n : 1n)
+    const rates = tariff.ratesAt(inputTokensOf(counts))
+    for (const [kind, count] of Object.entries(counts) as Array<[Kind, number]>) {
+      total += BigInt(count) * scaled(rates[kind]) * (FEES.has(kind) ? 1_000_000n : 1n)
     }
   }
   return Number((total + SCALE - 1n) / SCALE)

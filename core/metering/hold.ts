@@ -1,6 +1,7 @@
 import type { Micros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
-import { type Counts, costMicros } from "./cost.ts"
+import type { Unit } from "../../ports/prices.ts"
+import { type Charge, type Counts, costMicros, type Extra } from "./cost.ts"
 import type { Tariff } from "./tariff.ts"
 
 const DEFAULT_MAX_OUTPUT_TOKENS = 32_000
@@ -18,21 +19,37 @@ export interface CallSize {
   readonly speaks: boolean
   /** It refers to input that the provider has stored, whose size we cannot see. */
   readonly hiddenInput: boolean
+  /** It may answer with pictures, so that its output is held at their rate if that is dearer. */
+  readonly draws?: boolean
+  /** Its size in the other measure that models of its kind are billed by. */
+  readonly units?: { readonly unit: Unit; readonly count: number }
+  /** Fees, tools and media that the request shows will be billed. */
+  readonly extras?: ReadonlyArray<Extra>
+  /** The lowest cap that the provider would take with this request; null if it takes no cap. By default 1. */
+  readonly leastCap?: number | null
 }
 
 export const mostOutputTokens = (policy: Policy, { outputCap, choices }: CallSize): number =>
   (outputCap ?? policy.default_max_output_tokens ?? DEFAULT_MAX_OUTPUT_TOKENS) * choices
 
 /** The cost if nothing is read from the cache and every choice runs to its cap. */
-export const holdMicros = (policy: Policy, tariff: Tariff, size: CallSize): Micros => {
+export const holdMicros = (
+  policy: Policy,
+  tariff: Tariff,
+  size: CallSize,
+  extras: ReadonlyArray<Charge> = [],
+): Micros => {
   const { inputTokens, audioInputTokens, caching } = size
-  const rates = tariff(inputTokens + audioInputTokens)
+  const rates = tariff.ratesAt(inputTokens + audioInputTokens)
+  const output = size.speaks ? "audioOutput" : size.draws && rates.imageOutput > rates.output ? "imageOutput" : "output"
   const counts: Counts = {
     [caching !== null && rates[caching] > rates.input ? caching : "input"]: inputTokens,
-    [size.speaks ? "audioOutput" : "output"]: mostOutputTokens(policy, size),
+    [output]: mostOutputTokens(policy, size),
     audioInput: audioInputTokens,
+    requests: 1,
+    ...(size.units && { [size.units.unit]: size.units.count }),
   }
-  return costMicros([{ tariff, counts }])
+  return costMicros([{ tariff, counts }, ...extras])
 }
 
 /**

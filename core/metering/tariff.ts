@@ -1,31 +1,60 @@
 import * as Effect from "effect/Effect"
 import type { ModelPrice, Policy } from "../../ports/model/policy.ts"
-import { type Listing, Prices, type Product, type Provider, type Rates } from "../../ports/prices.ts"
+import { type Listing, Prices, type Product, type Rates, type Unit } from "../../ports/prices.ts"
 import { oncePer } from "../ledger/memo.ts"
+import { siblingsOf } from "./model-names.ts"
 
 export type FullRates = { readonly [Kind in keyof Rates]-?: number }
 
-/** Every rate of one product, by the size of a call's input. */
-export type Tariff = (inputTokens: number) => FullRates
-
-/** What each provider charges to write to its cache, as a multiple of the input rate, where no price says. */
-const CACHE_WRITE: Readonly<Record<Provider, { fiveMinutes: number; oneHour: number }>> = {
-  openai: { fiveMinutes: 1, oneHour: 1 },
-  anthropic: { fiveMinutes: 1.25, oneHour: 2 },
+/** What one product costs. */
+export interface Tariff {
+  /** Every rate, by the size of a call's input. */
+  readonly ratesAt: (inputTokens: number) => FullRates
+  readonly billedBy: "tokens" | Unit
+  readonly source: "owner" | "catalogue" | "wildcard" | "sibling"
+  /** The model whose price it is, if that is a sibling's. */
+  readonly sibling?: string
+  /** It is a sibling's price, or another tier's. */
+  readonly estimated: boolean
 }
 
-/** A rate that is left out is never free. */
-const filledIn = (provider: Provider, rates: Rates): FullRates => ({
-  input: rates.input,
-  output: rates.output,
-  cacheRead: rates.cacheRead ?? rates.input,
-  cacheWrite: rates.cacheWrite ?? rates.input * CACHE_WRITE[provider].fiveMinutes,
-  cacheWrite1h: rates.cacheWrite1h ?? Math.max(rates.cacheWrite ?? 0, rates.input * CACHE_WRITE[provider].oneHour),
-  audioInput: rates.audioInput ?? rates.input,
-  audioOutput: rates.audioOutput ?? rates.output,
-  webSearch: rates.webSearch ?? 0.01,
-  fileSearch: rates.fileSearch ?? 0.0025,
-})
+/** What a call needs a price for, beside text. */
+export interface Needs {
+  readonly audioInputTokens?: number
+  readonly speaks?: boolean
+  readonly units?: { readonly unit: Unit } | undefined
+}
+
+/** Anthropic adds a tenth to every token that must be processed in the US. */
+const surcharge = ({ dialect, region }: Product) => (dialect === "anthropic" && region === "us" ? 1.1 : 1)
+
+/** A rate that is left out is never free, unless the call is billed by another measure. */
+const filledIn = (product: Product, rates: Rates, billedBy: Tariff["billedBy"]): FullRates => {
+  const { input = 0, output = 0 } = rates
+  const [fiveMinutes, oneHour] = product.dialect === "anthropic" ? [1.25, 2] : [1, 1]
+  const token = (rate: number) => (billedBy === "tokens" ? rate * surcharge(product) : 0)
+  const unit = (kind: Unit) => (billedBy === kind ? (rates[kind] ?? 0) : 0)
+  return {
+    input: token(input),
+    output: token(output),
+    cacheRead: token(rates.cacheRead ?? input),
+    cacheWrite: token(rates.cacheWrite ?? input * fiveMinutes),
+    cacheWrite1h: token(rates.cacheWrite1h ?? Math.max(rates.cacheWrite ?? 0, input * oneHour)),
+    audioInput: token(rates.audioInput ?? input),
+    audioCacheRead: token(rates.audioCacheRead ?? rates.audioInput ?? rates.cacheRead ?? input),
+    audioOutput: token(rates.audioOutput ?? output),
+    imageInput: token(rates.imageInput ?? input),
+    imageOutput: token(rates.imageOutput ?? output),
+    videoInput: token(rates.videoInput ?? input),
+    characters: unit("characters"),
+    seconds: unit("seconds"),
+    images: unit("images"),
+    webSearch: rates.webSearch ?? 0.01,
+    previewSearch: rates.previewSearch ?? 0.025,
+    fileSearch: rates.fileSearch ?? 0.0025,
+    requests: rates.requests ?? 0,
+  }
+}
 
 const listingOf = (price: ModelPrice): Listing => ({
   rates: {
@@ -36,7 +65,13 @@ const listingOf = (price: ModelPrice): Listing => ({
     cacheWrite1h: price.cache_write_1h,
     audioInput: price.audio_input,
     audioOutput: price.audio_output,
+    imageInput: price.image_input,
+    imageOutput: price.image_output,
+    characters: price.characters,
+    seconds: price.minute === undefined ? undefined : (price.minute * 1_000_000) / 60,
+    images: price.image,
     webSearch: price.search,
+    previewSearch: price.search,
     fileSearch: price.search,
   },
   longContext: [],
@@ -52,26 +87,46 @@ const ownersPrices = oncePer(
 /** What a product is called under `prices` in the policy. */
 export const priceName = ({ model, tier }: Product): string => (tier === null ? model : `${model}@${tier}`)
 
-/** The owner's price for the tier or the model, else the catalogue's, else the owner's `*`. Null if unpriced. */
-export const tariffFor = Effect.fnUntraced(function* (
-  policy: Policy,
-  product: Product,
-  size?: { readonly audioInputTokens: number; readonly speaks: boolean },
-) {
-  const owners = ownersPrices(policy)
-  const listing =
-    owners.get(canonical(priceName(product))) ??
-    owners.get(canonical(product.model)) ??
-    (yield* (yield* Prices).listing(product)) ??
-    owners.get("*")
-  if (listing === undefined) return null
+const dearness = ({ rates }: Listing) => (rates.input ?? 0) + (rates.output ?? 0)
+
+const tariffOf = (product: Product, found: Listing, source: Tariff["source"], needs: Needs): Tariff | null => {
+  const listing = (found.otherTiers ?? []).reduce((a, b) => (dearness(b) > dearness(a) ? b : a), found)
+  const { rates } = listing
+  const billedBy = needs.units !== undefined && rates[needs.units.unit] !== undefined ? needs.units.unit : "tokens"
   // Audio costs many times what text does, so a text rate is no price for it.
-  const { audioInput, audioOutput } = listing.rates
-  if ((size?.audioInputTokens && audioInput === undefined) || (size?.speaks && audioOutput === undefined)) return null
-  const tariff: Tariff = (inputTokens) =>
-    filledIn(
-      product.provider,
-      (listing.longContext.findLast((band) => inputTokens > band.aboveTokens) ?? listing).rates,
-    )
-  return tariff
+  const lacksAudio =
+    (needs.audioInputTokens && rates.audioInput === undefined) || (needs.speaks && rates.audioOutput === undefined)
+  if (billedBy === "tokens" && (rates.input === undefined || lacksAudio)) return null
+  const bandOf = (inputTokens: number) => listing.longContext.findLast((band) => inputTokens > band.aboveTokens)
+  return {
+    ratesAt: (inputTokens) => filledIn(product, (bandOf(inputTokens) ?? listing).rates, billedBy),
+    billedBy,
+    source,
+    estimated: found.otherTiers !== undefined,
+  }
+}
+
+/** The owner's price for the tier or the model, else the catalogue's. Undefined if neither lists the model. */
+export const namedTariff = Effect.fnUntraced(function* (policy: Policy, product: Product, needs: Needs = {}) {
+  const owners = ownersPrices(policy)
+  const own = owners.get(canonical(priceName(product))) ?? owners.get(canonical(product.model))
+  if (own !== undefined) return tariffOf(product, own, "owner", needs)
+  const listed = yield* (yield* Prices).listing(product)
+  return listed === null ? undefined : tariffOf(product, listed, "catalogue", needs)
+})
+
+/** A price by name, else the owner's `*`, else a sibling's if the policy allows that. Null if unpriced. */
+export const tariffFor = Effect.fnUntraced(function* (policy: Policy, product: Product, needs: Needs = {}) {
+  const named = product.unmapped ? undefined : yield* namedTariff(policy, product, needs)
+  if (named !== undefined) return named
+  const owners = ownersPrices(policy)
+  const wildcard = owners.get("*")
+  if (wildcard !== undefined) return tariffOf(product, wildcard, "wildcard", needs)
+  if (policy.on_unpriced !== "sibling" || product.unmapped) return null
+  const names = [...owners.keys(), ...(yield* (yield* Prices).modelsBeside(product))]
+  for (const sibling of siblingsOf(product.model, names)) {
+    const tariff = yield* namedTariff(policy, { ...product, model: sibling }, needs)
+    if (tariff) return { ...tariff, source: "sibling", sibling, estimated: true } satisfies Tariff as Tariff
+  }
+  return null
 })

@@ -1,11 +1,10 @@
 import type { Route } from "../../adapters/inbound/http/route.ts"
 import { proxyRoutes } from "../../adapters/inbound/llm/routes.ts"
-import type { Upstream } from "../../adapters/inbound/llm/upstream.ts"
+import type { Provider, Upstream } from "../../adapters/inbound/llm/upstream.ts"
 import { nodeTransport } from "../../adapters/outbound/models/node-transport.ts"
 import { workerTransport } from "../../adapters/outbound/models/worker-transport.ts"
 import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
 import type { Transport } from "../../ports/models.ts"
-import type { Provider } from "../../ports/prices.ts"
 import { type Env, SetupError, secretSetting, urlSetting } from "./env.ts"
 
 const upstreamFrom = (env: Env, provider: Provider, transport: Transport): Upstream => {
@@ -29,5 +28,5 @@ export const proxyRoutesFrom = (env: Env): ReadonlyArray<Route> => {
   const transport = globalThis.navigator?.userAgent === "Cloudflare-Workers" ? workerTransport : nodeTransport()
   const openai = upstreamFrom(env, "openai", transport)
   const anthropic = upstreamFrom(env, "anthropic", transport)
-  return proxyRoutes({ openai, anthropic }, cataloguePrices({ openai: openai.url, anthropic: anthropic.url }))
+  return proxyRoutes({ openai, anthropic }, cataloguePrices())
 }

@@ -95,6 +95,11 @@ export const ModelPrice = Schema.Struct({
   cache_write_1h: optional(Rate, "Dollars per million tokens written to the 1-hour cache."),
   audio_input: optional(Rate, "Dollars per million tokens of audio heard."),
   audio_output: optional(Rate, "Dollars per million tokens of audio spoken."),
+  image_input: optional(Rate, "Dollars per million tokens of pictures seen."),
+  image_output: optional(Rate, "Dollars per million tokens of pictures drawn."),
+  image: optional(Rate, "Dollars per picture, for a model that is billed by the picture and not by tokens."),
+  characters: optional(Rate, "Dollars per million characters spoken, for a model that is billed so."),
+  minute: optional(Rate, "Dollars per minute of audio transcribed, for a model that is billed so."),
   search: optional(Rate, "Dollars per web search."),
 })
 export type ModelPrice = typeof ModelPrice.Type
@@ -125,6 +130,15 @@ export const Policy = Schema.Struct({
     "Merchants to score as known, with their subdomains.",
   ),
   rules: withDefault(List(Rule, 0, MAX_RULES), [MODEL_CALLS], "Their order never matters."),
+  on_unpriced: optional(
+    Keyword(["block", "sibling"]),
+    "What happens to a call to a model with no price. `sibling` uses the newest priced version of it. Default: block.",
+  ),
+  output_cap: optional(
+    Keyword(["as_sent", "fit"]),
+    "`fit` caps an uncapped model call, and lowers a cap to what the budgets can pay for. Default: as_sent.",
+  ),
+  min_output_tokens: optional(Whole(1, 1_000_000), "The least that `fit` lowers a cap to. Default: 4096."),
   default_max_output_tokens: optional(Whole(1, 10_000_000), "Output tokens held for a model call with no cap (32000)."),
   prices: optional(
     Schema.Record({ key: Schema.String, value: ModelPrice }),

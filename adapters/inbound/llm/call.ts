@@ -7,9 +7,9 @@ import { closeModelCall } from "../../../core/gate/close.ts"
 import { bareSpend } from "../../../core/gate/request.ts"
 import { oncePer } from "../../../core/ledger/memo.ts"
 import { observe } from "../../../core/ledger/transact.ts"
-import { holdMicros } from "../../../core/metering/hold.ts"
-import { outcomeOf, type Quote } from "../../../core/metering/settlement.ts"
-import { priceName, tariffFor } from "../../../core/metering/tariff.ts"
+import { type Quote, quoteOf } from "../../../core/metering/quote.ts"
+import { outcomeOf } from "../../../core/metering/settlement.ts"
+import { priceName } from "../../../core/metering/tariff.ts"
 import { noteUnpricedModel } from "../../../core/metering/unpriced.ts"
 import { inBackground } from "../../../ports/background.ts"
 import { Deployment } from "../../../ports/deployment.ts"
@@ -18,6 +18,7 @@ import { invalid } from "../../../ports/model/errors.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { formatMicros, MAX_AMOUNT_MICROS } from "../../../ports/model/money.ts"
 import type { SpendRequest } from "../../../ports/model/spend.ts"
+import { Prices } from "../../../ports/prices.ts"
 import type { Incoming } from "../http/message.ts"
 import { actionIdOf, attributionOf, traceIdOf } from "./attribution.ts"
 import { budgetHeaders, denialOf, unpricedDenial } from "./denial.ts"
@@ -32,16 +33,17 @@ const PATIENCE_MS = 30_000
 /** About 13 s in all, well within the 30 s that a Worker gets after its reply. */
 const SETTLE_RETRIES = Schedule.intersect(Schedule.exponential("200 millis"), Schedule.recurs(6))
 
-const quoteFor = Effect.fnUntraced(function* (agent: ApiKey, { product, size }: ModelCall) {
+const quoteFor = Effect.fnUntraced(function* (agent: ApiKey, order: ModelCall) {
   const { standing } = yield* observe({ keyId: agent.id })
   yield* currentAgent(standing)
   const { policy } = standing.settings
-  const tariff = yield* tariffFor(policy, product, size)
-  if (tariff === null) {
+  const quoted = yield* quoteOf(policy, order)
+  if (quoted._tag === "Left") {
+    const [product, { size }] = [quoted.left, order]
     yield* noteUnpricedModel(agent, product.provider, priceName(product))
     return yield* Effect.fail(unpricedDenial(product, size.speaks || size.audioInputTokens > 0))
   }
-  const quote: Quote = { policy, product, tariff, size, heldMicros: holdMicros(policy, tariff, size) }
+  const quote = quoted.right
   if (quote.heldMicros <= MAX_AMOUNT_MICROS) return quote
   return yield* invalid("body", `could cost more than ${formatMicros(MAX_AMOUNT_MICROS)}; lower the output cap`)
 })
@@ -92,14 +94,15 @@ export const proxyCall = Effect.fnUntraced(function* (
   const { attribution, echo } = yield* attributionOf(incoming, agent)
   Object.assign(added, echo)
   const call = yield* readCall(api, received)
-  const quote = yield* quoteFor(agent, call)
-  const { provider, model } = call.product
+  const provider = (yield* (yield* Prices).providerAt(`${upstream.url}/v1`)) ?? upstream.provider
+  const quote = yield* quoteFor(agent, { ...call, product: { ...call.product, provider } })
+  const { model } = call.product
   const request: SpendRequest = {
     ...bareSpend(quote.heldMicros),
     ...attribution,
     source: "llm",
     model,
-    merchant: `${provider}.com`,
+    merchant: `${upstream.provider}.com`,
     category: "api_call",
   }
 

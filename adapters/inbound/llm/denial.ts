@@ -1,7 +1,7 @@
 import { tightest, usedMicros } from "../../../core/budgets/lines.ts"
 import type { Decision } from "../../../core/gate/plan.ts"
 import { mostOutputTokens } from "../../../core/metering/hold.ts"
-import type { Quote } from "../../../core/metering/settlement.ts"
+import type { Quote } from "../../../core/metering/quote.ts"
 import { priceName } from "../../../core/metering/tariff.ts"
 import type { BudgetLine } from "../../../ports/model/budget.ts"
 import { formatMicros, type Micros } from "../../../ports/model/money.ts"

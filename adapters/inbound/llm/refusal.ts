@@ -1,7 +1,7 @@
 import * as Data from "effect/Data"
 import type { JsonObject } from "../../../ports/model/fields.ts"
-import type { Provider } from "../../../ports/prices.ts"
 import { type HttpFailure, json, type Reply, STATUS } from "../http/message.ts"
+import type { Provider } from "./upstream.ts"
 
 /** An answer of the proxy's own, in place of the provider's. */
 export class Refusal extends Data.TaggedClass("Refusal")<{

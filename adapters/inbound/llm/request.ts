@@ -96,6 +96,7 @@ export const readCall = (api: Api, received: Bytes): Either.Either<ModelCall, In
     return {
       product: {
         provider: anthropic ? "anthropic" : "openai",
+        dialect: anthropic ? "anthropic" : "openai",
         model,
         tier: tierNamed(anthropic ? fields.speed : fields.service_tier) ?? null,
       },

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { authenticate, recognise, requireRole } from "../../../core/access/authenticate.ts"
 import { notFound } from "../../../ports/model/errors.ts"
-import { Prices, type Provider } from "../../../ports/prices.ts"
+import { Prices } from "../../../ports/prices.ts"
 import { AnyObject, ErrorReply } from "../../wire/common.ts"
 import type { Endpoint } from "../../wire/endpoint.ts"
 import { type HttpFailure, type Incoming, logOutage, type Reply } from "../http/message.ts"
@@ -11,7 +11,7 @@ import { credentialsOf } from "./credentials.ts"
 import { passFree } from "./exchange.ts"
 import { Refusal, refusalOf, refusalReply } from "./refusal.ts"
 import { type Api, CallBody } from "./request.ts"
-import { outgoingFor, type Upstream } from "./upstream.ts"
+import { outgoingFor, type Provider, type Upstream } from "./upstream.ts"
 
 type Named = Pick<Endpoint, "id" | "path" | "summary">
 

@@ -1,11 +1,12 @@
 import * as Either from "effect/Either"
 import type { Answer, Transport } from "../../../ports/models.ts"
-import type { Provider } from "../../../ports/prices.ts"
 import type { Incoming } from "../http/message.ts"
 import { credentialsOf } from "./credentials.ts"
 import { MAX_RETRY_SECONDS } from "./denial.ts"
 import { maskError } from "./mask.ts"
 import { Refusal } from "./refusal.ts"
+
+export type Provider = "openai" | "anthropic"
 
 export interface Upstream {
   readonly provider: Provider

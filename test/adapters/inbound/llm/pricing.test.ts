@@ -7,25 +7,23 @@ import { wholeReplyEnding } from "../../../../adapters/inbound/llm/meter.ts"
 import { readCall } from "../../../../adapters/inbound/llm/request.ts"
 import { cataloguePrices } from "../../../../adapters/outbound/prices/catalogue.ts"
 import { costMicros } from "../../../../core/metering/cost.ts"
-import { holdMicros } from "../../../../core/metering/hold.ts"
+import { quoteOf } from "../../../../core/metering/quote.ts"
 import { outcomeOf } from "../../../../core/metering/settlement.ts"
 import { tariffFor } from "../../../../core/metering/tariff.ts"
 import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
 import { Prices } from "../../../../ports/prices.ts"
 
-const LOCAL = { openai: "http://127.0.0.1:9", anthropic: "http://127.0.0.1:9" }
-
-const run = (effect, urls = LOCAL) => Effect.runPromise(Effect.provideService(effect, Prices, cataloguePrices(urls)))
+const run = (effect) => Effect.runPromise(Effect.provideService(effect, Prices, cataloguePrices()))
 
 /** The hold for a request, and what its reply costs, in microdollars. Null if it is unpriced. */
 const priced = async (api, request, reply = {}, prices = {}) => {
   const policy = { ...DEFAULT_POLICY, prices }
   const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify(request))))
-  const tariff = await run(tariffFor(policy, product, size))
-  if (tariff === null) return null
-  const heldMicros = holdMicros(policy, tariff, size)
+  const quote = Either.getOrNull(await run(quoteOf(policy, { product, size })))
+  if (quote === null) return null
+  const { heldMicros } = quote
   const ending = wholeReplyEnding(api, JSON.stringify(reply))
-  const { amountMicros } = await run(outcomeOf({ policy, product, tariff, size, heldMicros }, ending))
+  const { amountMicros } = await run(outcomeOf(quote, ending))
   return { held: heldMicros, cost: amountMicros }
 }
 
@@ -129,10 +127,10 @@ describe("the catalogue", () => {
   })
 
   it("prices an upstream that it knows by that upstream's list", async () => {
-    const product = { provider: "openai", model: "llama-3.3-70b-versatile", tier: null }
+    const product = { provider: "openai", dialect: "openai", model: "llama-3.3-70b-versatile", tier: null }
     expect(await run(tariffFor(DEFAULT_POLICY, product))).toBeNull()
-    const tariff = await run(tariffFor(DEFAULT_POLICY, product), { ...LOCAL, openai: "https://api.groq.com/openai" })
-    expect(tariff(0).input).toBe(0.59)
+    const tariff = await run(tariffFor(DEFAULT_POLICY, { ...product, provider: "groq" }))
+    expect(tariff.ratesAt(0).input).toBe(0.59)
   })
 
   it("agrees with the library's own float arithmetic to a microdollar", async () => {
@@ -176,7 +174,7 @@ describe("the owner's prices", () => {
 })
 
 it("sums exactly and rounds up once", () => {
-  const tariff = () => ({ input: 0.07, output: 0.1, cacheRead: 0.2 })
+  const tariff = { ratesAt: () => ({ input: 0.07, output: 0.1, cacheRead: 0.2 }) }
   expect(costMicros([{ tariff, counts: { input: 100 } }])).toBe(7)
   expect(costMicros([{ tariff, counts: { input: 1, output: 1, cacheRead: 1 } }])).toBe(1)
 })
@@ -205,10 +203,8 @@ it.each([
 ])("a cut %s stream of %j is charged its whole hold: %s", async (api, body, whole) => {
   const policy = { ...DEFAULT_POLICY, prices: { m: { input: 1, output: 10, audio_output: 64 } } }
   const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify({ model: "m", ...body }))))
-  const tariff = await run(tariffFor(policy, product, size))
-  const heldMicros = holdMicros(policy, tariff, size)
+  const quote = Either.getOrThrow(await run(quoteOf(policy, { product, size })))
+  const { heldMicros } = quote
   const cut = { kind: "cut", report: null, seen: { output: 1, webSearch: 0, fileSearch: 0 } }
-  expect((await run(outcomeOf({ policy, product, tariff, size, heldMicros }, cut))).amountMicros === heldMicros).toBe(
-    whole,
-  )
+  expect((await run(outcomeOf(quote, cut))).amountMicros === heldMicros).toBe(whole)
 })
