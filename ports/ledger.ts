@@ -1,9 +1,9 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Action } from "./model/action.ts"
-import type { Budget, Counter, Period } from "./model/budget.ts"
+import type { Budget, Counter, EntityLimit, Period } from "./model/budget.ts"
 import type { GuardRefused, StorageUnavailable } from "./model/errors.ts"
-import type { JournalEntry } from "./model/journal.ts"
+import type { EntityLimitEdit, JournalEntry } from "./model/journal.ts"
 import type { ApiKey } from "./model/key.ts"
 import type { Micros } from "./model/money.ts"
 import type { Policy } from "./model/policy.ts"
@@ -50,6 +50,8 @@ export interface Standing {
   readonly key: ApiKey | null
   /** Of the labels asked for, and of the labels of the spends asked for by id. */
   readonly counters: ReadonlyArray<Counter>
+  /** Of the same labels. A ledger that leaves this out cannot be given any. */
+  readonly entityLimits?: ReadonlyArray<EntityLimit> | undefined
   readonly receipts: ReadonlyArray<Receipt>
   /** Those asked for by id, and those that the receipts refer to. So too `actions`. */
   readonly spends: ReadonlyArray<Spend>
@@ -58,6 +60,8 @@ export interface Standing {
   readonly latestAction: Action | null
   /** How many of the key's actions are pending, at `nowMs` or `clockMs`, whichever is later. */
   readonly pendingCount: number
+  /** How many budgets the store has room for. */
+  readonly maxBudgets?: number | undefined
 }
 
 /**
@@ -75,14 +79,38 @@ export interface CounterGuard {
   readonly maxAlertedPercent: number
 }
 
-/** Fills a new budget's counters from the spends of its period: one counter for each label that matches. */
+/**
+ * Fills a budget's counters from the spends of its period: one counter for each label that matches.
+ * Counters that the budget had keep only a raise that is still in force.
+ */
 export interface Seed extends Period {
   readonly match: { readonly label: string } | { readonly prefix: string }
+  /** Where the spends count that have no label longer than the prefix: by default under the prefix itself; null for nowhere. */
+  readonly unnamedLabel?: string | null | undefined
+}
+
+export interface BudgetEdit {
+  readonly budget: Budget
+  readonly seed?: Seed
+  readonly entityLimits?: ReadonlyArray<EntityLimitEdit> | undefined
+}
+
+/** Takes the ledger's clock back to the entry's time, and moves the settings version. */
+export interface Rewind {
+  readonly recounts: ReadonlyArray<BudgetEdit>
+  /** This budget's counters from the future move to the period, as they are. */
+  readonly carried: Period & { readonly budgetId: string }
 }
 
 export type SettingsEdit =
-  | { readonly key: ApiKey; readonly secretHash?: string }
-  | { readonly budget: Budget; readonly seed?: Seed }
+  | {
+      readonly key: ApiKey
+      /** A new key's; or, if the key has a `former`, its new secret's, the one before being kept beside it. */
+      readonly secretHash?: string
+      /** A new key that no other write can depend on, so the version need not move. */
+      readonly keepsVersion?: boolean
+    }
+  | BudgetEdit
   | { readonly deletedBudgetId: string }
   | { readonly policy: Policy }
   | { readonly frozen: boolean }
@@ -109,8 +137,11 @@ export interface Change {
   readonly action?: Action | undefined
   /** Guard: none exists yet. */
   readonly receipts?: ReadonlyArray<Receipt> | undefined
+  /** Receipts that replace any of the same name, with no guard. They are hints, and no verdict depends on one. */
+  readonly notes?: ReadonlyArray<Receipt> | undefined
   /** Moves the settings version. */
   readonly edit?: SettingsEdit | undefined
+  readonly rewind?: Rewind | undefined
 }
 
 export class Ledger extends Context.Tag("spendgate/Ledger")<

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import type { StorageUnavailable } from "./model/errors.ts"
+import type { Tags } from "./model/fields.ts"
 import type { Notice, StoredEntry } from "./model/journal.ts"
 import type { Actor } from "./model/key.ts"
 
@@ -28,6 +29,10 @@ export interface Channel {
    */
   readonly name: string
   readonly send: (delivery: Delivery) => Effect.Effect<void, DeliveryFailed>
+  /** For a channel that people read: the least time between messages. Requests go first there, and a backlog is digested. */
+  readonly paceMs?: number | undefined
+  /** Whether it wants the notices of a team with these tags; they are empty for the organisation's own. By default, all. */
+  readonly takes?: ((tags: Tags) => boolean) | undefined
 }
 
 /** What the names of a channel and its like begin with. */
@@ -37,6 +42,9 @@ export class Notifier extends Context.Tag("spendgate/Notifier")<
   Notifier,
   { readonly channels: ReadonlyArray<Channel> }
 >() {}
+
+/** No channel is leased or paused for longer. One that seems to be was written under a wrong clock, and is free. */
+export const LONGEST_PAUSE_MS = 2 * 3_600_000
 
 /** How far a channel has got through the journal's notices. */
 export interface OutboxPlace {

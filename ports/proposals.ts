@@ -43,6 +43,8 @@ export interface ActionState {
   readonly grantedMicros: Micros | null
   readonly result: JsonObject | null
   readonly errorMessage: string | null
+  /** The rejected action that this one repeats. */
+  readonly repeatOf?: string | undefined
 }
 
 type Answer = Effect.Effect<ActionState, Failure | RemoteFailure>

@@ -1,12 +1,13 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { Action, ActionStatus } from "./model/action.ts"
-import type { Counter } from "./model/budget.ts"
+import type { Counter, EntityLimit } from "./model/budget.ts"
 import type { StorageUnavailable } from "./model/errors.ts"
 import type { Tags } from "./model/fields.ts"
 import type { StoredEntry } from "./model/journal.ts"
 import type { ApiKey } from "./model/key.ts"
 import type { Page, PageQuery } from "./model/page.ts"
+import type { Scope } from "./model/scope.ts"
 import type { Spend, SpendStatus } from "./model/spend.ts"
 import type { Totals, TraceTotal } from "./model/totals.ts"
 
@@ -28,6 +29,9 @@ export interface SpendFilter {
   readonly requestId?: string | undefined
   readonly traceId?: string | undefined
   readonly tags?: Tags | undefined
+  /** Only those that were approved because the gate was observing. */
+  readonly observed?: boolean | undefined
+  readonly scope?: Scope | undefined
 }
 
 export interface ActionFilter {
@@ -35,6 +39,7 @@ export interface ActionFilter {
   readonly nowMs: number
   readonly status?: ActionStatus | undefined
   readonly keyId?: string | undefined
+  readonly scope?: Scope | undefined
 }
 
 type Read<A> = Effect.Effect<A, StorageUnavailable>
@@ -45,7 +50,7 @@ export class Records extends Context.Tag("spendgate/Records")<
   {
     /** Any role's, revoked or not. */
     readonly keyByHash: (secretHash: string) => Read<ApiKey | null>
-    /** Agent and owner keys, revoked ones included, newest first. */
+    /** Every key but the free ones, revoked ones included, newest first. */
     readonly keys: Read<ReadonlyArray<ApiKey>>
     /** For each budget, its `top` counters of the current period with the least remaining, in that order. */
     readonly fullestCounters: (
@@ -53,14 +58,20 @@ export class Records extends Context.Tag("spendgate/Records")<
       nowMs: number,
       top: number,
     ) => Read<ReadonlyArray<Counter>>
+    /** In the order of their labels. */
+    readonly entityLimits?: (budgetIds: ReadonlyArray<string>) => Read<ReadonlyArray<EntityLimit>>
+    /** Ascending: the labels that have a current counter in the budget, or a limit of their own, and contain the text in any case. */
+    readonly entityLabels?: (
+      query: { readonly budgetId: string; readonly nowMs: number; readonly containing: string } & PageQuery,
+    ) => Read<Page<string>>
     readonly actions: (query: ActionFilter & PageQuery) => Read<Page<Action>>
     readonly spends: (query: SpendFilter & PageQuery) => Read<Page<Spend>>
     /** The cursor is a sequence number. */
-    readonly journal: (query: PageQuery) => Read<Page<StoredEntry>>
+    readonly journal: (query: PageQuery & { readonly scope?: Scope | undefined }) => Read<Page<StoredEntry>>
     /** Oldest first. */
     readonly journalAfter: (sequence: number, limit: number) => Read<ReadonlyArray<StoredEntry>>
     /** Settled money from this UTC day on, read from daily totals. */
-    readonly totals: (sinceDay: string) => Read<Totals>
+    readonly totals: (sinceDay: string, scope?: Scope) => Read<Totals>
     /** The costliest traces from this UTC day on. */
     readonly traces: (query: {
       readonly sinceDay: string

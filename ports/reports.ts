@@ -23,6 +23,7 @@ export class BudgetReport extends Context.Tag("spendgate/BudgetReport")<
     readonly mine: Report<{
       readonly rows: ReadonlyArray<BudgetRow>
       readonly unattendedRemainingMicros: Micros | null
+      readonly frozen?: boolean
     }>
     readonly all: Report<ReadonlyArray<BudgetRow>>
   }

@@ -1,3 +1,4 @@
+import type { KeyUses } from "./key-uses.ts"
 import type { Ledger } from "./ledger.ts"
 import type { Outbox } from "./notifier.ts"
 import type { Payments } from "./payments.ts"
@@ -5,4 +6,4 @@ import type { Quotas, Waitlist } from "./quotas.ts"
 import type { Records } from "./records.ts"
 
 /** The ports that one store provides together. */
-export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist
+export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses

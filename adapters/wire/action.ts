@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import type { InboxItem } from "../../core/approvals/inbox.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
 import { ACTION_STATUSES, type Action } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
@@ -14,7 +15,10 @@ export const ActionReply = Schema.Struct({
   status: Schema.Literal(...ACTION_STATUSES),
   key_id: Schema.String,
   key_label: Maybe(Schema.String),
-  amount: Maybe(Usd).annotations({ description: "The spend, or the increase asked for." }),
+  amount: Maybe(Usd).annotations({
+    description:
+      "The spend, or the increase asked for. Null for a proposal, and for an unknown amount until it is approved.",
+  }),
   spend: Maybe(
     Schema.Struct({
       merchant: Maybe(Schema.String).annotations({ description: "As rules and budgets compare it." }),
@@ -51,13 +55,22 @@ export const ActionReply = Schema.Struct({
   decided_at: Maybe(Time),
   decided_by: Maybe(Schema.String),
   rejection_reason: Maybe(Schema.String),
+  repeat_of: Schema.optional(Schema.String).annotations({ description: "The rejected action that this one repeats." }),
+  beyond_you: Schema.optional(
+    Schema.Struct({ why: Schema.String, can_reject: Schema.Boolean, deciders: Strings }),
+  ).annotations({
+    description:
+      "In a list, if the caller may not approve it as asked: why not, and whose keys can. An owner always can.",
+  }),
 }).annotations({ identifier: "Action" })
 
 export const presentAction = (action: Action, lines: ReadonlyArray<BudgetLine> = []): typeof ActionReply.Type => {
   const { subject } = action
   const spend = subject.kind === "spend" ? subject : null
   const increase = subject.kind === "budget_increase" ? subject : null
-  const amountMicros = spend?.request.amountMicros ?? increase?.requestedMicros
+  const amountMicros = spend?.request.amountUnknown
+    ? spend.approvedMicros
+    : (spend?.request.amountMicros ?? increase?.requestedMicros)
   return {
     id: action.id,
     kind: subject.kind,
@@ -95,5 +108,11 @@ export const presentAction = (action: Action, lines: ReadonlyArray<BudgetLine> =
     decided_at: isoTimeOrNull(action.decidedAtMs),
     decided_by: action.decidedBy,
     rejection_reason: action.rejectionReason,
+    ...(action.repeatOf && { repeat_of: action.repeatOf.actionId }),
   }
 }
+
+export const presentInboxItem = ({ action, lines, beyond }: InboxItem): typeof ActionReply.Type => ({
+  ...presentAction(action, lines),
+  ...(beyond && { beyond_you: { why: beyond.why, can_reject: beyond.canReject, deciders: beyond.deciders } }),
+})

@@ -1,13 +1,24 @@
 import * as Schema from "effect/Schema"
-import type { BudgetStatus } from "../../core/budgets/manage.ts"
+import { versionOf } from "../../core/access/authority.ts"
+import { alertPercentsOf } from "../../core/budgets/alerts.ts"
+import { prefixOf } from "../../core/budgets/labels.ts"
 import { resetsAtMs } from "../../core/budgets/period.ts"
+import type { BudgetStatus } from "../../core/budgets/status.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
-import { BUDGET_POLICIES, type Budget, type BudgetLine, ENTITY_TYPES, INTERVALS } from "../../ports/model/budget.ts"
+import {
+  BUDGET_POLICIES,
+  type Budget,
+  type BudgetLine,
+  ENTITY_TYPES,
+  INTERVALS,
+  UNNAMED,
+} from "../../ports/model/budget.ts"
 import { toUsd } from "../../ports/model/money.ts"
-import { Maybe, Time, Usd } from "./common.ts"
+import { Maybe, Strings, Time, Usd, Version } from "./common.ts"
 
 const BudgetFields = Schema.Struct({
   id: Schema.String,
+  name: Schema.optional(Maybe(Schema.String)),
   entity_type: Schema.Literal(...ENTITY_TYPES),
   entity_id: Schema.String,
   limit: Usd,
@@ -18,6 +29,7 @@ const BudgetFields = Schema.Struct({
 
 export const presentBudgetFields = (budget: Budget, entityId = budget.entityId): typeof BudgetFields.Type => ({
   id: budget.id,
+  ...(budget.name !== undefined && { name: budget.name }),
   entity_type: budget.entityType,
   entity_id: entityId,
   limit: toUsd(budget.limitMicros),
@@ -50,15 +62,47 @@ export const LineReply = Schema.Struct({ ...BudgetFields.fields, ...Figures.fiel
 export const presentLine = (line: BudgetLine): typeof LineReply.Type =>
   Object.assign(presentBudgetFields(line.budget, line.entityId), presentFigures(line))
 
+export const EntityReply = Schema.Struct({
+  entity_id: Schema.String,
+  limit: Usd.annotations({ description: "Its own, or else the budget's." }),
+  ...Figures.fields,
+})
+
+export const presentEntity = (line: BudgetLine): typeof EntityReply.Type => ({
+  entity_id: line.entityId,
+  limit: toUsd(line.budget.limitMicros),
+  ...presentFigures(line),
+})
+
 export const BudgetReply = Schema.Struct({
   ...LineReply.fields,
+  name: Maybe(Schema.String),
   created_at: Time,
-  entities: Schema.Array(Schema.Struct({ entity_id: Schema.String, ...Figures.fields })),
+  entities: Schema.Array(EntityReply).annotations({
+    description: "The 100 fullest. The figures above are the first one's.",
+  }),
+  entity_limits: Schema.Record({ key: Schema.String, value: Usd }),
+  unnamed: Maybe(Schema.Literal(...UNNAMED)).annotations({ description: "Null for a budget of one entity." }),
+  alert_at: Schema.Array(Schema.Number),
+  version: Version,
+  warnings: Strings,
 }).annotations({ identifier: "Budget" })
 
-export const presentBudget = ({ fullest, entities }: BudgetStatus): typeof BudgetReply.Type => ({
-  ...presentBudgetFields(fullest.budget),
+export const presentBudget = ({
+  budget,
+  fullest,
+  entities,
+  entityLimits,
+  warnings,
+}: BudgetStatus): typeof BudgetReply.Type => ({
+  ...presentBudgetFields(budget),
   ...presentFigures(fullest),
-  created_at: isoTime(fullest.budget.createdAtMs),
-  entities: entities.map((line) => ({ entity_id: line.entityId, ...presentFigures(line) })),
+  name: budget.name ?? null,
+  created_at: isoTime(budget.createdAtMs),
+  entities: entities.map(presentEntity),
+  entity_limits: Object.fromEntries([...entityLimits].map(([id, limitMicros]) => [id, toUsd(limitMicros)])),
+  unnamed: prefixOf(budget) === null ? null : (budget.unnamed ?? "shared"),
+  alert_at: alertPercentsOf({ budget, limitMicros: 1 }),
+  version: versionOf(budget),
+  warnings,
 })

@@ -6,6 +6,7 @@ export const VERSION = "1.0.0"
 
 export const Usd = Schema.Number.annotations({ description: "US dollars." })
 export const Time = Schema.String.annotations({ description: "ISO 8601, UTC." })
+export const Version = Schema.String.annotations({ description: "Its ETag, for If-Match. It moves with edits only." })
 export const Maybe = Schema.NullOr
 export const Strings = Schema.Array(Schema.String)
 export const AnyObject = Schema.Record({ key: Schema.String, value: Schema.Unknown })

@@ -1,4 +1,5 @@
 import type * as Schema from "effect/Schema"
+import type { Deed } from "../../core/access/authority.ts"
 
 /** One route's declaration. Validation, the OpenAPI document and the typed client all come from it. */
 export interface Endpoint {
@@ -9,6 +10,8 @@ export interface Endpoint {
   readonly summary: string
   /** `public` routes need no key, though some read one. */
   readonly access: "public" | "agent" | "owner"
+  /** What a person must be allowed, on an `owner` route. With none stated, only an owner gets in. */
+  readonly deed?: Deed
   readonly query?: Schema.Schema.AnyNoContext
   readonly body?: Schema.Schema.AnyNoContext
   readonly reply?: Schema.Schema.AnyNoContext
@@ -17,6 +20,8 @@ export interface Endpoint {
   /** For a reply that is not JSON. */
   readonly contentType?: string
 }
+
+export const deedOf = ({ access, deed = "configure" }: Endpoint): Deed => (access === "agent" ? "spend" : deed)
 
 export const endpoint = <const E extends Endpoint>(declaration: E): E => declaration
 

@@ -8,7 +8,8 @@ import { presentBudgetFields } from "./budget.ts"
 import { AnyObject, Maybe, Time } from "./common.ts"
 import { presentKey } from "./key.ts"
 import { Verdict } from "./score.ts"
-import { presentRequest, ReasonCodes, RequestReply } from "./spend.ts"
+import { presentRequest, presentWouldHave, ReasonCodes, RequestReply, WouldHaveReply } from "./spend.ts"
+import { describeWarning } from "./warning.ts"
 
 const Decided = Schema.Struct({
   verdict: Verdict,
@@ -19,6 +20,7 @@ const Decided = Schema.Struct({
   spend_id: Maybe(Schema.String),
   action_id: Maybe(Schema.String),
   request: RequestReply,
+  would_have: WouldHaveReply,
 })
 
 export const EntryReply = Schema.Struct({
@@ -40,11 +42,10 @@ const verbOf = (type: string) => type.replace(/^.*\.(.)/, (_, first: string) => 
 const describe = (event: JournalEvent): readonly [summary: string, detail: (typeof EntryReply.Type)["detail"]] => {
   switch (event.type) {
     case "spend.decided": {
-      const at = merchantOf(event.request)?.id ?? "no named merchant"
-      return [
-        `${DECIDED[event.verdict]} ${formatMicros(event.request.amountMicros)} at ${at} (${event.reasonCodes.join(", ")})`,
-        null,
-      ]
+      const { tool, amountUnknown, amountMicros } = event.request
+      const at = tool ? `${tool.server}/${tool.name}` : (merchantOf(event.request)?.id ?? "no named merchant")
+      const amount = amountUnknown ? "an unknown amount" : formatMicros(amountMicros)
+      return [`${DECIDED[event.verdict]} ${amount} at ${at} (${event.reasonCodes.join(", ")})`, null]
     }
     case "spend.settled":
     case "spend.released":
@@ -67,7 +68,10 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
     case "action.decided": {
       const { action } = event
       const verb = action.status === "pending" ? "Asked for" : verbOf(`.${action.status}`)
-      return [`${verb} a ${action.subject.kind.replace("_", " ")}`, presentAction(action)]
+      return [
+        `${verb} a ${action.subject.kind.replace("_", " ")}${event.policy ? ", and added a rule for its like" : ""}`,
+        presentAction(action),
+      ]
     }
     case "action.joined":
       return ["Repeated a pending request", { action_id: event.actionId }]
@@ -75,6 +79,7 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
       return [`Marked an action ${event.status}`, { action_id: event.actionId, status: event.status }]
     case "key.created":
     case "key.updated":
+    case "key.rotated":
     case "key.revoked":
       return [`${verbOf(event.type)} the ${event.key.role} key "${event.key.label}"`, presentKey(event.key)]
     case "budget.created":
@@ -82,14 +87,30 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
     case "budget.deleted": {
       const { entityType, entityId, limitMicros, resetInterval } = event.budget
       const what = `${resetInterval ?? "total"} budget of ${formatMicros(limitMicros)} for ${entityType} ${entityId}`
-      return [`${verbOf(event.type)} a ${what}`, presentBudgetFields(event.budget)]
+      return [
+        `${verbOf(event.type)} a ${what}`,
+        {
+          ...presentBudgetFields(event.budget),
+          ...(event.entityLimits && { entity_limits_changed: event.entityLimits.length }),
+        },
+      ]
     }
     case "policy.replaced":
       return ["Changed the policy", event.policy]
     case "freeze.set":
       return [event.frozen ? "Froze all spending" : "Unfroze spending", { frozen: event.frozen }]
-    case "model.unpriced":
-      return [`Refused calls to ${event.model}, which has no price`, { provider: event.provider, model: event.model }]
+    case "key.signed_out":
+      return ["Signed out", {}]
+    case "clock.reset":
+      return ["Took the ledger's clock back", {}]
+    case "object.stored":
+      return [`Stored an object at ${event.upstream}`, { upstream: event.upstream, id: event.id }]
+    case "model.unpriced": {
+      const [sentence, fields] = describeWarning(event)
+      return [event.pricedAs ? sentence : `Refused calls to ${event.model}, which has no price`, fields]
+    }
+    default:
+      return describeWarning(event)
   }
 }
 
@@ -113,6 +134,7 @@ export const presentEntry = ({
           spend_id: event.spendId,
           action_id: event.actionId,
           request: presentRequest(event.request),
+          ...presentWouldHave(event.wouldHave),
         }
       : null
   return {

@@ -16,3 +16,7 @@ export const bareEntityId = (entityType: string, id: string): string => {
 
 export const isPrefixedUuid = (prefix: string, id: string): boolean =>
   id.startsWith(prefix) && /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(id.slice(prefix.length))
+
+/** NullSpend's clients send "unknown" for "mine", and show key and user ids with a prefix. */
+export const entityNamed = (id: string): string | null =>
+  id === "unknown" ? null : bareEntityId("user", bareEntityId("api_key", id))

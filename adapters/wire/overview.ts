@@ -16,6 +16,7 @@ export const OverviewReply = Schema.Struct({
   by_merchant: Shares,
   by_model: Shares,
   model_calls_unlimited: Schema.Boolean,
+  observing: Schema.Boolean.annotations({ description: "The policy's mode is observe." }),
 })
 
 type Overview = Effect.Effect.Success<ReturnType<typeof overview>>
@@ -38,4 +39,5 @@ export const presentOverview = (report: Overview): typeof OverviewReply.Type => 
   by_merchant: shares(report.byMerchant),
   by_model: shares(report.byModel),
   model_calls_unlimited: report.modelCallsUnlimited,
+  observing: report.observing,
 })

@@ -1,28 +1,31 @@
 import * as Schema from "effect/Schema"
-import { KeyPatch, NewKey } from "../../core/access/keys.ts"
+import type { Deed } from "../../core/access/authority.ts"
+import { KeyPatch, NewKey, Rotation } from "../../core/access/key-fields.ts"
 import { Approval, Rejection } from "../../core/approvals/decide.ts"
-import { BudgetPatch, NewBudget } from "../../core/budgets/manage.ts"
+import { BudgetPatch, NewBudget } from "../../core/budgets/fields.ts"
 import { CorrectionBody } from "../../core/gate/request.ts"
 import { ACTION_STATUSES } from "../../ports/model/action.ts"
 import { Flag, field, Instant, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
-import { SPEND_STATUSES } from "../../ports/model/spend.ts"
+import { GATE_SOURCES, SPEND_STATUSES } from "../../ports/model/spend.ts"
 import { ActionReply } from "./action.ts"
-import { BudgetReply } from "./budget.ts"
-import { Maybe, PageOf, paging, Strings, Usd } from "./common.ts"
+import { BudgetReply, EntityReply } from "./budget.ts"
+import { Maybe, PageOf, paging, Strings, Time, Usd } from "./common.ts"
 import type { Endpoint } from "./endpoint.ts"
 import { EntryReply } from "./journal.ts"
 import { KeyReply } from "./key.ts"
+import { ObservedReply } from "./observed.ts"
 import { OverviewReply } from "./overview.ts"
 import { SpendReply } from "./spend.ts"
 
 const owner = <const M extends Endpoint["method"], const P extends string, const S extends Partial<Endpoint>>(
   id: string,
+  deed: Deed,
   method: M,
   path: P,
   summary: string,
   shapes: S,
-) => ({ id, method, path: `/v1/admin${path}` as const, access: "owner" as const, summary, ...shapes })
+) => ({ id, method, path: `/v1/admin${path}` as const, access: "owner" as const, deed, summary, ...shapes })
 
 const Paging = Schema.Struct(paging)
 
@@ -33,6 +36,8 @@ export const SpendQuery = Schema.Struct({
   merchant: optional(Text(2048), "Only at this merchant, or its subdomains."),
   model: optional(Text(200), "Only for this model."),
   status: optional(Keyword(SPEND_STATUSES), "Only in this state."),
+  source: optional(Keyword([...GATE_SOURCES, "report"]), "Only from this source."),
+  observed: optional(Keyword(["true", "false"]), "true: only those that observe mode let through."),
 })
 
 const Sequence = field(Schema.String, "must be the cursor of the page before", (text) =>
@@ -43,7 +48,9 @@ const Freeze = Schema.Struct({ frozen: required(Flag, "While true, every spend o
 
 const IssuedKeyReply = Schema.Struct({
   ...KeyReply.fields,
-  key: Schema.String.annotations({ description: "Shown only this once." }),
+  key: Schema.String.annotations({
+    description: "Shown only this once. Empty in the answer to a repeated Idempotency-Key.",
+  }),
 })
 
 export const ExposureReply = Schema.Struct({
@@ -64,69 +71,134 @@ export const ExposureReply = Schema.Struct({
 })
 
 export const ownerApi = {
-  createKey: owner("issueKey", "POST", "/keys", "Make an agent or owner key.", {
+  createKey: owner("issueKey", "configure", "POST", "/keys", "Make a key for an agent or a person.", {
     body: NewKey,
     reply: IssuedKeyReply,
     status: 201,
   }),
-  listKeys: owner("listKeys", "GET", "/keys", "List agent and owner keys.", { query: Paging, reply: PageOf(KeyReply) }),
-  updateKey: owner("updateKey", "PATCH", "/keys/:id", "Freeze, unfreeze or rename a key.", {
+  listKeys: owner("listKeys", "read", "GET", "/keys", "List the keys of agents and people.", {
+    query: Paging,
+    reply: PageOf(KeyReply),
+  }),
+  updateKey: owner("updateKey", "configure", "PATCH", "/keys/:id", "Change a key's settings, or freeze it.", {
     body: KeyPatch,
     reply: KeyReply,
   }),
-  revokeKey: owner("revokeKey", "DELETE", "/keys/:id", "Revoke a key for good.", { reply: KeyReply }),
+  getKey: owner("getKey", "read", "GET", "/keys/:id", "Read a key.", { reply: KeyReply }),
+  rotateKey: owner(
+    "rotateKey",
+    "configure",
+    "POST",
+    "/keys/:id/rotate",
+    "Give a key a new secret. Its id, budgets and rules stay.",
+    { body: Rotation, reply: IssuedKeyReply },
+  ),
+  revokeKey: owner("revokeKey", "configure", "DELETE", "/keys/:id", "Revoke a key for good.", { reply: KeyReply }),
 
-  createBudget: owner("createBudget", "POST", "/budgets", "Make a budget.", {
+  createBudget: owner("createBudget", "configure", "POST", "/budgets", "Make a budget.", {
     body: NewBudget,
     reply: BudgetReply,
     status: 201,
   }),
-  listBudgets: owner("listBudgets", "GET", "/budgets", "List budgets.", { query: Paging, reply: PageOf(BudgetReply) }),
-  getBudget: owner("getBudget", "GET", "/budgets/:id", "Read a budget.", { reply: BudgetReply }),
-  updateBudget: owner("updateBudget", "PATCH", "/budgets/:id", "Change a budget's limit or policy.", {
-    body: BudgetPatch,
-    reply: BudgetReply,
+  listBudgets: owner("listBudgets", "read", "GET", "/budgets", "List budgets.", {
+    query: Paging,
+    reply: PageOf(BudgetReply),
   }),
-  deleteBudget: owner("deleteBudget", "DELETE", "/budgets/:id", "Delete a budget.", {
+  getBudget: owner("getBudget", "read", "GET", "/budgets/:id", "Read a budget.", { reply: BudgetReply }),
+  listEntities: owner(
+    "listBudgetEntities",
+    "read",
+    "GET",
+    "/budgets/:id/entities",
+    "A budget's entities, in the order of their names.",
+    {
+      query: Schema.Struct({
+        search: optional(Text(321), "Only those that contain this."),
+        ...paging,
+        cursor: optional(Text(400), "The cursor of the page before."),
+      }),
+      reply: PageOf(EntityReply),
+    },
+  ),
+  updateBudget: owner(
+    "updateBudget",
+    "configure",
+    "PATCH",
+    "/budgets/:id",
+    "Change a budget. entity_limits are merged.",
+    {
+      body: BudgetPatch,
+      reply: BudgetReply,
+    },
+  ),
+  deleteBudget: owner("deleteBudget", "configure", "DELETE", "/budgets/:id", "Delete a budget.", {
     reply: Schema.Struct({ id: Schema.String, deleted: Schema.Literal(true) }),
   }),
 
-  listActions: owner("listActions", "GET", "/actions", "List what agents have asked of a human.", {
+  listActions: owner("listActions", "read", "GET", "/actions", "List what agents have asked of a human.", {
     query: Schema.Struct({ status: optional(Keyword(ACTION_STATUSES), "Only in this state."), ...paging }),
     reply: PageOf(ActionReply),
   }),
-  approveAction: owner("approveAction", "POST", "/actions/:id/approve", "Approve a pending action.", {
+  approveAction: owner("approveAction", "decide", "POST", "/actions/:id/approve", "Approve a pending action.", {
     body: Approval,
     reply: ActionReply,
   }),
-  rejectAction: owner("rejectAction", "POST", "/actions/:id/reject", "Reject a pending action.", {
+  allowAction: owner(
+    "allowAction",
+    "configure",
+    "POST",
+    "/actions/:id/allow",
+    "Approve a pending spend and add a rule, both or neither.",
+    {
+      body: Schema.Struct({ rule: required(Rule, "The approve rule to add.") }),
+      reply: Schema.Struct({ ...ActionReply.fields, warnings: Strings }),
+    },
+  ),
+  rejectAction: owner("rejectAction", "decide", "POST", "/actions/:id/reject", "Reject a pending action.", {
     body: Rejection,
     reply: ActionReply,
   }),
 
-  getPolicy: owner("getOwnerPolicy", "GET", "/policy", "Read the policy.", { reply: Policy }),
-  putPolicy: owner("putOwnerPolicy", "PUT", "/policy", "Replace the policy. Omitted keys take their defaults.", {
-    body: Policy,
+  getPolicy: owner("getOwnerPolicy", "read_all", "GET", "/policy", "Read the policy.", { reply: Policy }),
+  putPolicy: owner(
+    "putOwnerPolicy",
+    "configure",
+    "PUT",
+    "/policy",
+    "Replace the policy. Omitted keys take their defaults.",
+    {
+      body: Policy,
+      reply: Policy,
+    },
+  ),
+  addRule: owner("addRule", "configure", "POST", "/policy/rules", "Add one rule to the policy.", {
+    query: Schema.Struct({
+      strict: optional(Keyword(["true", "false"]), "true refuses a merchant that is a public suffix, such as com."),
+    }),
+    body: Rule,
     reply: Policy,
   }),
-  addRule: owner("addRule", "POST", "/policy/rules", "Add one rule to the policy.", { body: Rule, reply: Policy }),
-  getFreeze: owner("getFreeze", "GET", "/freeze", "Read whether all spending is frozen.", { reply: Freeze }),
-  putFreeze: owner("putFreeze", "PUT", "/freeze", "Freeze or unfreeze all spending.", { body: Freeze, reply: Freeze }),
+  getFreeze: owner("getFreeze", "read", "GET", "/freeze", "Read whether all spending is frozen.", { reply: Freeze }),
+  putFreeze: owner("putFreeze", "configure", "PUT", "/freeze", "Freeze or unfreeze all spending.", {
+    body: Freeze,
+    reply: Freeze,
+  }),
 
-  listSpends: owner("listSpends", "GET", "/spends", "List spends.", {
+  listSpends: owner("listSpends", "read", "GET", "/spends", "List spends.", {
     query: Schema.Struct({ ...SpendQuery.fields, ...paging }),
     reply: PageOf(SpendReply),
   }),
-  correctSpend: owner("correctSpend", "POST", "/spends/:id/correct", "Set what a spend really cost.", {
+  correctSpend: owner("correctSpend", "configure", "POST", "/spends/:id/correct", "Set what a spend really cost.", {
     body: CorrectionBody,
     reply: SpendReply,
   }),
-  listJournal: owner("listJournal", "GET", "/audit", "Read the journal, blocked spends included.", {
+  listJournal: owner("listJournal", "read", "GET", "/audit", "Read the journal, blocked spends included.", {
     query: Schema.Struct({ ...paging, cursor: optional(Sequence, "The cursor of the page before.") }),
     reply: PageOf(EntryReply),
   }),
   exportJournal: owner(
     "exportJournal",
+    "read_all",
     "GET",
     "/audit/stored",
     "The journal as it is stored, oldest first, for backtests.",
@@ -137,11 +209,32 @@ export const ownerApi = {
       reply: Schema.Struct({ data: Schema.Array(Schema.Unknown) }),
     },
   ),
-  getOverview: owner("getOverview", "GET", "/summary", "Settled spending by day, key, merchant and model.", {
+  getOverview: owner("getOverview", "read", "GET", "/summary", "Settled spending by day, key, merchant and model.", {
     query: Schema.Struct({ days: optional(Whole(1, 366), "UTC days to cover, today included (30).") }),
     reply: OverviewReply,
   }),
-  getExposure: owner("getExposure", "GET", "/exposure", "The most that can be approved with no human.", {
+  getObserved: owner(
+    "getObserved",
+    "read",
+    "GET",
+    "/observed",
+    "What observe mode would have blocked or asked about, by rule and budget.",
+    {
+      query: Schema.Struct({ days: optional(Whole(1, 366), "How far back to look (7).") }),
+      reply: ObservedReply,
+    },
+  ),
+  resetClock: owner(
+    "resetClock",
+    "configure",
+    "POST",
+    "/clock/reset",
+    "Take the ledger's clock back to the server's, after a write under a wrong one.",
+    {
+      reply: Schema.Struct({ was_ahead: Schema.Boolean, ledger_time: Time, server_time: Time }),
+    },
+  ),
+  getExposure: owner("getExposure", "read_all", "GET", "/exposure", "The most that can be approved with no human.", {
     query: Schema.Struct({ hours: optional(Whole(1, 8784), "How far ahead to look (12).") }),
     reply: ExposureReply,
   }),

@@ -1,13 +1,34 @@
 import * as Schema from "effect/Schema"
-import type { Decision } from "../../core/gate/plan.ts"
+import type { Decision } from "../../core/gate/decision.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
 import { toUsd } from "../../ports/model/money.ts"
-import { GATE_SOURCES, REASON_CODES, SPEND_STATUSES, type Spend, type SpendRequest } from "../../ports/model/spend.ts"
+import {
+  GATE_SOURCES,
+  REASON_CODES,
+  SPEND_STATUSES,
+  type Spend,
+  type SpendRequest,
+  type WouldHave,
+} from "../../ports/model/spend.ts"
 import { LineReply, presentLine } from "./budget.ts"
-import { Maybe, Strings, TagMap, Time, Usd } from "./common.ts"
+import { AnyObject, Maybe, Strings, TagMap, Time, Usd } from "./common.ts"
 import { Verdict } from "./score.ts"
 
 export const ReasonCodes = Schema.Array(Schema.Literal(...REASON_CODES))
+
+export const WouldHaveReply = Schema.optional(
+  Schema.Struct({ verdict: Verdict, reason_codes: ReasonCodes, rules: Strings, budget_ids: Strings }),
+).annotations({ description: "In observe mode: what the gate would have said." })
+
+export const presentWouldHave = (wouldHave: WouldHave | undefined) =>
+  wouldHave && {
+    would_have: {
+      verdict: wouldHave.verdict,
+      reason_codes: wouldHave.reasonCodes,
+      rules: wouldHave.rules,
+      budget_ids: wouldHave.budgetIds,
+    },
+  }
 
 export const DecisionReply = Schema.Struct({
   verdict: Verdict,
@@ -24,6 +45,7 @@ export const DecisionReply = Schema.Struct({
     description: "Every positive amount up to this would be approved next, approvals aside.",
   }),
   retry_at: Maybe(Time).annotations({ description: "When the refusing period ends." }),
+  would_have: WouldHaveReply,
 }).annotations({ identifier: "Decision" })
 
 export const presentDecision = (decision: Decision): typeof DecisionReply.Type => ({
@@ -39,6 +61,7 @@ export const presentDecision = (decision: Decision): typeof DecisionReply.Type =
   budgets: decision.lines.map(presentLine),
   max_amount: toUsd(decision.maxAmountMicros),
   retry_at: isoTimeOrNull(decision.retryAtMs),
+  ...presentWouldHave(decision.wouldHave),
 })
 
 const Described = Schema.Struct({
@@ -79,6 +102,9 @@ export const SpendReply = Schema.Struct({
   action_id: Maybe(Schema.String),
   created_at: Time,
   closed_at: Maybe(Time),
+  server: Schema.optional(Schema.String),
+  tool: Schema.optional(Schema.String),
+  would_have: WouldHaveReply,
 }).annotations({ identifier: "Spend" })
 
 export const presentSpend = (spend: Spend): typeof SpendReply.Type => ({
@@ -97,6 +123,8 @@ export const presentSpend = (spend: Spend): typeof SpendReply.Type => ({
   action_id: spend.actionId,
   created_at: isoTime(spend.createdAtMs),
   closed_at: isoTimeOrNull(spend.closedAtMs),
+  ...(spend.usage.toolName !== undefined && { server: spend.usage.toolServer, tool: spend.usage.toolName }),
+  ...presentWouldHave(spend.wouldHave),
 })
 
 /** A request in the agent's own words. */
@@ -108,6 +136,9 @@ export const RequestReply = Schema.Struct({
   ...Described.fields,
   risk_hints: Strings,
   from_wallet: Maybe(Schema.String),
+  upstream: Schema.optional(Schema.String),
+  tool: Schema.optional(Schema.Struct({ server: Schema.String, name: Schema.String, arguments: AnyObject })),
+  amount_unknown: Schema.optional(Schema.Boolean).annotations({ description: "If so, amount is 0 and means nothing." }),
 })
 
 export const presentRequest = (request: SpendRequest): typeof RequestReply.Type => ({
@@ -118,4 +149,9 @@ export const presentRequest = (request: SpendRequest): typeof RequestReply.Type 
   ...presentDescription(request),
   risk_hints: request.hints,
   from_wallet: request.fromWallet,
+  ...(request.upstream !== undefined && { upstream: request.upstream }),
+  ...(request.tool && {
+    tool: { server: request.tool.server, name: request.tool.name, arguments: request.tool.arguments },
+  }),
+  ...(request.amountUnknown && { amount_unknown: true }),
 })

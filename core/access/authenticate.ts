@@ -1,12 +1,17 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { inBackground } from "../../ports/background.ts"
 import { Deployment } from "../../ports/deployment.ts"
-import type { Standing } from "../../ports/ledger.ts"
-import { Forbidden, Unauthorized } from "../../ports/model/errors.ts"
-import type { ApiKey, Role } from "../../ports/model/key.ts"
+import { KeyUses } from "../../ports/key-uses.ts"
+import { type Forbidden, Unauthorized } from "../../ports/model/errors.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
 import { Records } from "../../ports/records.ts"
 import { sameSecret, sha256 } from "../ledger/digest.ts"
 import { oncePer, remember } from "../ledger/memo.ts"
+import { isoTime, MINUTE_MS } from "../ledger/time.ts"
+import { type Moment, observe } from "../ledger/transact.ts"
+import { can } from "./authority.ts"
 
 export const blankKey = (key: Pick<ApiKey, "id" | "role" | "prefix" | "label" | "origin" | "createdAtMs">): ApiKey => ({
   user: null,
@@ -31,49 +36,73 @@ export const CONFIGURED_OWNER = blankKey({
 const badKey = (message = "The API key is not on record, or has been revoked.") =>
   new Unauthorized({ code: "invalid_api_key", message })
 
-const live = (key: ApiKey | null): Either.Either<ApiKey, Unauthorized> =>
-  key === null || key.revokedAtMs !== null ? Either.left(badKey()) : Either.right(key)
+export const prefixOf = (secret: string): string => secret.slice(0, 16)
+
+/**
+ * The stored key, for someone who holds the secret with this prefix. The copy keeps that prefix, so that wherever it
+ * is cached it can be checked again.
+ */
+export const live = (key: ApiKey | null, prefix: string, nowMs: number): Either.Either<ApiKey, Unauthorized> => {
+  if (key === null || key.revokedAtMs !== null) return Either.left(badKey())
+  if (key.expiresAtMs !== undefined && nowMs >= key.expiresAtMs) {
+    return Either.left(badKey(`The key expired at ${isoTime(key.expiresAtMs)}. An owner can extend it.`))
+  }
+  if (key.former === undefined || prefix === key.prefix) return Either.right(key)
+  return prefix === key.former.prefix && nowMs < key.former.untilMs
+    ? Either.right({ ...key, prefix })
+    : Either.left(badKey("The key has been rotated, and this secret no longer works. Use its new one."))
+}
+
+const NOTE_USE_EVERY_MS = 5 * MINUTE_MS
+
+const usesNotedIn = oncePer((_: KeyUses["Type"]) => new Map<string, number>())
+
+/** Now and then, and beside the request, so that a busy key costs no write for each spend. */
+export const noteUse = Effect.fnUntraced(function* (key: ApiKey) {
+  const uses = yield* Effect.serviceOption(KeyUses)
+  if (uses._tag === "None" || key.role === "free") return key
+  const nowMs = yield* Clock.currentTimeMillis
+  const noted = usesNotedIn(uses.value)
+  if (Math.abs(nowMs - (noted.get(key.id) ?? 0)) < NOTE_USE_EVERY_MS) return key
+  remember(noted, key.id, nowMs)
+  yield* inBackground(Effect.ignore(uses.value.note(key.id, nowMs)))
+  return key
+})
 
 export const authenticate = Effect.fnUntraced(function* (secret: string) {
   const { ownerKey } = yield* Deployment
   if (ownerKey !== null && (yield* sameSecret(secret, ownerKey))) return CONFIGURED_OWNER
   if (secret.startsWith("sk-"))
     return yield* badKey("That is a model provider's key. Send a SpendGate key, which starts with sg_live_.")
-  if (!/^sg_(live|owner)_[0-9a-f]{64}$/.test(secret)) return yield* badKey()
-  const records = yield* Records
-  return yield* live(yield* records.keyByHash(yield* sha256(secret)))
+  if (!/^sg_(live|owner|user)_[0-9a-f]{64}$/.test(secret)) return yield* badKey()
+  const stored = yield* (yield* Records).keyByHash(yield* sha256(secret))
+  return yield* noteUse(yield* live(stored, prefixOf(secret), yield* Clock.currentTimeMillis))
 })
 
-const agentsSeenBy = oncePer((_: Records["Type"]) => new Map<string, ApiKey>())
+/** An edited key costs its spends a second read until it is looked up again. */
+const RECOGNISE_FOR_MS = MINUTE_MS
+
+const agentsSeenBy = oncePer((_: Records["Type"]) => new Map<string, { key: ApiKey; atMs: number }>())
 
 /**
- * Like `authenticate`, but with no read for an agent key seen before. The answer may be stale, so it is only for use
+ * Like `authenticate`, but with no read for an agent key seen lately. The answer may be stale, so it is only for use
  * cases that read the key again in their own snapshot, through `currentAgent`.
  */
 export const recognise = Effect.fnUntraced(function* (secret: string) {
   const seen = agentsSeenBy(yield* Records)
-  const key = seen.get(secret) ?? (yield* authenticate(secret))
-  return key.role === "agent" ? remember(seen, secret, key) : key
+  const atMs = yield* Clock.currentTimeMillis
+  const recent = seen.get(secret)
+  if (recent !== undefined && Math.abs(atMs - recent.atMs) < RECOGNISE_FOR_MS) return recent.key
+  const key = yield* authenticate(secret)
+  return key.role === "agent" ? remember(seen, secret, { key, atMs }).key : key
 })
 
-const WHO: Readonly<Record<Role, string>> = {
-  free: "A free key only scores",
-  agent: "An agent key cannot decide or configure",
-  owner: "An owner key cannot spend or propose",
-}
+/** The agent as the snapshot has it, so that revoking, expiry, rotation and new tags hold from the next request. */
+export const currentAgent = (
+  { standing, nowMs }: Moment,
+  agent: ApiKey,
+): Either.Either<ApiKey, Unauthorized | Forbidden> =>
+  Either.flatMap(live(standing.key, agent.prefix, nowMs), (key) => can(key, "spend"))
 
-export const requireRole = (
-  key: ApiKey | null,
-  role: "agent" | "owner",
-): Either.Either<ApiKey, Unauthorized | Forbidden> => {
-  if (key === null) {
-    const message = `This needs an ${role} key. Send it as "Authorization: Bearer <key>".`
-    return Either.left(new Unauthorized({ code: "api_key_required", message }))
-  }
-  if (key.role === role) return Either.right(key)
-  return Either.left(new Forbidden({ message: `${WHO[key.role]}. This needs an ${role} key.` }))
-}
-
-/** The key as the snapshot has it, so that revoking holds from the next request. */
-export const currentAgent = (standing: Standing): Either.Either<ApiKey, Unauthorized | Forbidden> =>
-  Either.flatMap(live(standing.key), (key) => requireRole(key, "agent"))
+export const confirmAgent = (agent: ApiKey) =>
+  Effect.flatMap(observe({ keyId: agent.id }), (moment) => currentAgent(moment, agent))

@@ -1,69 +1,92 @@
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import * as Either from "effect/Either"
 import { Deployment } from "../../ports/deployment.ts"
-import { Forbidden, invalid, notFound } from "../../ports/model/errors.ts"
-import { Flag, Keyword, optional, required, Tags, Text } from "../../ports/model/fields.ts"
+import { KeyUses } from "../../ports/key-uses.ts"
+import { Forbidden, invalid, type NotFound, notFound } from "../../ports/model/errors.ts"
 import type { Notice } from "../../ports/model/journal.ts"
-import type { Actor, ApiKey, Role } from "../../ports/model/key.ts"
+import type { Actor, ApiKey, Caller, Role } from "../../ports/model/key.ts"
 import { Records } from "../../ports/records.ts"
 import { randomHex, sha256 } from "../ledger/digest.ts"
-import { type Moment, observe, type Plan, SYSTEM, transact } from "../ledger/transact.ts"
-import { blankKey } from "./authenticate.ts"
-
-export const NewKey = Schema.Struct({
-  label: required(Text(80), "The name that the owner sees."),
-  role: optional(Keyword(["agent", "owner"]), "What the key may do (agent)."),
-  user: optional(Schema.NullOr(Text(255)), "The user whose budgets the key's spends count against."),
-  tags: optional(Tags, "Tags fixed on every spend of the key. A request cannot override them."),
-})
-
-export const KeyPatch = Schema.Struct({
-  frozen: optional(Flag, "While true, every spend of the key is blocked."),
-  label: optional(Text(80), "The name that the owner sees."),
-})
+import { DAY_MS } from "../ledger/time.ts"
+import { type Moment, observe, type Plan, SYSTEM, transact, warnOnce } from "../ledger/transact.ts"
+import { blankKey, prefixOf } from "./authenticate.ts"
+import { administer, can, seesKey, unchanged, versionOf } from "./authority.ts"
+import { checkIdentities, hasIdentity, type KeyPatch, type NewKey, patched, type Rotation } from "./key-fields.ts"
 
 export interface IssuedKey {
   readonly key: ApiKey
-  /** Known only now: storage keeps its hash. */
+  /** Known only now, since storage keeps its hash. Empty when a repeated call is answered. */
   readonly secret: string
 }
 
+const SECRET_KIND = { free: "live", agent: "live", owner: "owner", approver: "user", viewer: "user" }
+
+const newSecret = (role: Role) => `sg_${SECRET_KIND[role]}_${randomHex(64)}`
+
 export const generateKey = Effect.fnUntraced(function* (
   role: Role,
-  details: Pick<ApiKey, "label" | "origin" | "createdAtMs"> & Partial<Pick<ApiKey, "user" | "tags" | "dailyLimit">>,
+  details: Pick<ApiKey, "label" | "origin" | "createdAtMs"> & Partial<Pick<ApiKey, "tags" | "dailyLimit">>,
 ) {
-  const secret = `${role === "owner" ? "sg_owner_" : "sg_live_"}${randomHex(64)}`
-  const key = blankKey({ id: `key_${randomHex(16)}`, role, prefix: secret.slice(0, 16), ...details })
+  const secret = newSecret(role)
+  const key = blankKey({ id: `key_${randomHex(16)}`, role, prefix: prefixOf(secret), ...details })
   return { key, secret, secretHash: yield* sha256(secret) }
 })
 
+const keyIn = ({ standing: { key } }: Moment, id: string): Either.Either<ApiKey, NotFound> =>
+  key === null || key.role === "free" ? Either.left(notFound("key", id)) : Either.right(key)
+
+const storedKey = (id: string) => Effect.flatMap(observe({ keyId: id }), (moment) => keyIn(moment, id))
+
+const allKeys = Effect.flatMap(Records, ({ keys }) => keys)
+
 const planKey = Effect.fnUntraced(function* (input: typeof NewKey.Type, origin: ApiKey["origin"], { nowMs }: Moment) {
-  const details = { label: input.label, user: input.user ?? null, tags: input.tags ?? {}, origin, createdAtMs: nowMs }
-  const { key, secret, secretHash } = yield* generateKey(input.role ?? "agent", details)
+  const details = { label: input.label, tags: input.tags ?? {}, origin, createdAtMs: nowMs }
+  const { key: blank, secret, secretHash } = yield* generateKey(input.role ?? "agent", details)
+  const key = yield* patched(blank, input, nowMs)
   const notices: Array<Notice> =
     origin === "recovery" ? [{ type: "owner_key.recovered", key: { id: key.id, label: key.label } }] : []
+  // The version moves only where two such keys must not be made at once.
+  const keepsVersion = origin === "owner" && !hasIdentity(key)
   const plan: Plan<IssuedKey> = {
     result: { key, secret },
-    draft: { event: { type: "key.created", key }, notices, edit: { key, secretHash } },
+    draft: { event: { type: "key.created", key }, notices, edit: { key, secretHash, keepsVersion } },
   }
   return plan
 })
 
-export const createKey = (owner: Actor, input: typeof NewKey.Type) =>
-  transact(owner, {}, (moment) => planKey(input, "owner", moment))
+const issuedOnce = {
+  refOf: ({ key }: IssuedKey) => key.id,
+  again: (_: Moment, id: string) => Effect.map(storedKey(id), (key): IssuedKey => ({ key, secret: "" })),
+}
+
+/** An agent has no identity to check, so making one reads no other key. */
+export const createAgentKey = (owner: Caller, input: Omit<typeof NewKey.Type, "role">) =>
+  administer(owner, "configure", {}, (moment) => planKey({ ...input, role: "agent" }, "owner", moment), issuedOnce)
+
+export const createKey = (owner: Caller, input: typeof NewKey.Type) =>
+  administer(
+    owner,
+    "configure",
+    {},
+    Effect.fnUntraced(function* (moment) {
+      const plan = yield* planKey(input, "owner", moment)
+      if (hasIdentity(plan.result.key)) yield* checkIdentities(plan.result.key, yield* allKeys)
+      return plan
+    }),
+    issuedOnce,
+  )
 
 /** For someone who holds the data folder but no owner key. The owner is notified, in case it was not them. */
 export const recoverOwnerKey = (label: string) =>
   transact(SYSTEM, {}, (moment) => planKey({ label, role: "owner" }, "recovery", moment))
 
-/** Every new key moves the settings version, so of two processes that both find none, one makes it. */
+/** Of two processes that both find none, one makes it. */
 const createUnless = (exists: (key: ApiKey) => boolean, input: typeof NewKey.Type, origin: ApiKey["origin"]) =>
   transact(
     SYSTEM,
     {},
     Effect.fnUntraced(function* (moment) {
-      const records = yield* Records
-      const existing = (yield* records.keys).findLast(exists)
+      const existing = (yield* allKeys).findLast(exists)
       const plan: Plan<{ readonly key: ApiKey; readonly secret: string | null }> = existing
         ? { result: { key: existing, secret: null } }
         : yield* planKey(input, origin, moment)
@@ -93,27 +116,94 @@ export const defaultAgentKey = Effect.gen(function* () {
   })
 })
 
-export const editKey = (actor: Actor, id: string, edit: (key: ApiKey, nowMs: number) => ApiKey) =>
-  transact(actor, { keyId: id }, ({ standing: { key: before }, nowMs }) => {
-    if (before === null || before.role === "free") return Effect.fail(notFound("key", id))
-    const key = edit(before, nowMs)
-    if (JSON.stringify(key) === JSON.stringify(before)) return Effect.succeed<Plan<ApiKey>>({ result: key })
-    const type = key.revokedAtMs === before.revokedAtMs ? "key.updated" : "key.revoked"
-    const notices: Array<Notice> =
-      key.frozen === before.frozen ? [] : [{ type: "freeze.set", frozen: key.frozen, key: { id, label: key.label } }]
-    return Effect.succeed<Plan<ApiKey>>({ result: key, draft: { event: { type, key }, notices, edit: { key } } })
-  })
+const revised = (key: ApiKey): ApiKey => ({ ...key, revision: (key.revision ?? 0) + 1 })
 
-export const updateKey = Effect.fnUntraced(function* (owner: Actor, id: string, patch: typeof KeyPatch.Type) {
-  if (patch.frozen && (yield* observe({ keyId: id })).standing.key?.role === "owner") {
-    return yield* invalid("frozen", "only applies to an agent key; revoke an owner key instead")
-  }
-  return yield* editKey(owner, id, (key) => ({
-    ...key,
-    frozen: patch.frozen ?? key.frozen,
-    label: patch.label ?? key.label,
-  }))
+const planEdit = (before: ApiKey, edited: ApiKey): Plan<ApiKey> => {
+  if (JSON.stringify(edited) === JSON.stringify(before)) return { result: before }
+  const key = revised(edited)
+  const type = key.revokedAtMs === before.revokedAtMs ? "key.updated" : "key.revoked"
+  const notices: Array<Notice> =
+    key.frozen === before.frozen
+      ? []
+      : [{ type: "freeze.set", frozen: key.frozen, key: { id: key.id, label: key.label } }]
+  return { result: key, draft: { event: { type, key }, notices, edit: { key } } }
+}
+
+export const setWalletsOf = (agent: Actor, allowedWallets: ReadonlyArray<string>) =>
+  transact(agent, { keyId: agent.id }, (moment) =>
+    Either.map(keyIn(moment, agent.id), (key) => planEdit(key, { ...key, allowedWallets })),
+  )
+
+const keyAsSeen = (owner: Caller, moment: Moment, id: string) =>
+  Either.flatMap(keyIn(moment, id), (key) => Either.map(unchanged(owner, "key", versionOf(key)), () => key))
+
+export const updateKey = (owner: Caller, id: string, patch: typeof KeyPatch.Type) =>
+  administer(
+    owner,
+    "configure",
+    { keyId: id },
+    Effect.fnUntraced(function* (moment) {
+      const before = yield* keyAsSeen(owner, moment, id)
+      const key = yield* patched(before, patch, moment.nowMs)
+      if (hasIdentity(key) && key.revokedAtMs === null) yield* checkIdentities(key, yield* allKeys)
+      return planEdit(before, key)
+    }),
+  )
+
+export const revokeKey = (owner: Caller, id: string) =>
+  administer(owner, "configure", { keyId: id }, (moment) =>
+    Either.map(keyAsSeen(owner, moment, id), (key) =>
+      planEdit(key, { ...key, revokedAtMs: key.revokedAtMs ?? moment.nowMs }),
+    ),
+  )
+
+/** A new secret for the same id, so its budgets and rules stay. A secret that was already in its grace ends now. */
+export const rotateKey = (owner: Caller, id: string, { grace_seconds = 0 }: typeof Rotation.Type = {}) =>
+  administer(
+    owner,
+    "configure",
+    { keyId: id },
+    Effect.fnUntraced(function* (moment) {
+      const before = yield* keyAsSeen(owner, moment, id)
+      if (before.revokedAtMs !== null) return yield* invalid("id", "is a revoked key; make a new one")
+      const secret = newSecret(before.role)
+      const former = {
+        prefix: before.prefix,
+        untilMs: grace_seconds === 0 ? 0 : moment.nowMs + Math.ceil(grace_seconds * 1000),
+      }
+      const key = revised({ ...before, prefix: prefixOf(secret), former })
+      const edit = { key, secretHash: yield* sha256(secret) }
+      const plan: Plan<IssuedKey> = { result: { key, secret }, draft: { event: { type: "key.rotated", key }, edit } }
+      return plan
+    }),
+    issuedOnce,
+  )
+
+/** Newest first, each with its last use to within a few minutes. */
+export const listKeys = Effect.fnUntraced(function* (who: Caller) {
+  yield* can(who, "read")
+  const uses = yield* (yield* KeyUses).latest
+  return (yield* allKeys)
+    .filter((key) => seesKey(who, key))
+    .map((key) => ({ key, lastUsedAtMs: uses.get(key.id) ?? null }))
 })
 
-export const revokeKey = (owner: Actor, id: string) =>
-  editKey(owner, id, (key, nowMs) => ({ ...key, revokedAtMs: key.revokedAtMs ?? nowMs }))
+export const getKey = Effect.fnUntraced(function* (who: Caller, id: string) {
+  return (yield* listKeys(who)).find(({ key }) => key.id === id) ?? (yield* notFound("key", id))
+})
+
+/** By id, for naming the keys in records that the caller has already been shown. */
+export const keyLabels = () => Effect.map(allKeys, (keys) => new Map(keys.map(({ id, label }) => [id, label])))
+
+export const warnOfExpiries = Effect.fnUntraced(function* (nowMs: number) {
+  for (const key of yield* allKeys) {
+    const { id, label, expiresAtMs = 0, revokedAtMs } = key
+    if (revokedAtMs !== null || expiresAtMs <= nowMs || expiresAtMs > nowMs + 7 * DAY_MS) continue
+    yield* warnOnce(
+      SYSTEM,
+      `expiring:${id}:${expiresAtMs}`,
+      { type: "key.expiring", key: { id, label }, expiresAtMs },
+      key.tags,
+    )
+  }
+})

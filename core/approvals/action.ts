@@ -6,13 +6,14 @@ import type { BudgetLine } from "../../ports/model/budget.ts"
 import { LimitReached, type NotFound, notFound } from "../../ports/model/errors.ts"
 import { newId } from "../../ports/model/id.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { keyTagsOf } from "../../ports/model/scope.ts"
 import { currentAgent } from "../access/authenticate.ts"
 import { lineAt, linesFor } from "../budgets/lines.ts"
 import { DAY_MS, HOUR_MS } from "../ledger/time.ts"
 import { type Draft, type Moment, observe } from "../ledger/transact.ts"
 
 const MAX_PENDING = 50
-const MAX_LIFETIME_MS = 7 * DAY_MS
+export const MAX_LIFETIME_MS = 7 * DAY_MS
 
 /** How long an action waits for a human by default, an approved spend for its agent, and a rejection is remembered. */
 export const APPROVAL_WINDOW_MS = HOUR_MS
@@ -42,6 +43,15 @@ export const latestActionGuard = ({ standing }: Moment, keyId: string, fingerpri
   return { keyId, fingerprint, seen: seen && { id: seen.id, revision: seen.revision } }
 }
 
+/** The rejection that a new ask under this fingerprint would repeat. */
+const repeatedBy = ({ standing: { latestAction: latest } }: Moment): Action["repeatOf"] => {
+  if (latest?.status === "rejected") return { actionId: latest.id, rejectedAtMs: latest.decidedAtMs ?? 0 }
+  return latest?.status === "pending" ? latest.repeatOf : undefined
+}
+
+const isRecent = (atMs: number, nowMs: number) => atMs <= nowMs && nowMs < atMs + APPROVAL_WINDOW_MS
+
+/** An ask that a human has just rejected is marked, and does not call them again. */
 export const openAction = (
   moment: Moment,
   key: ApiKey,
@@ -56,6 +66,7 @@ export const openAction = (
   }
   const lifetimeMs =
     lifetimeSeconds === undefined ? APPROVAL_WINDOW_MS : Math.ceil(lifetimeSeconds * 1000) || MAX_LIFETIME_MS
+  const [repeatOf, keyTags] = [repeatedBy(moment), keyTagsOf(key)]
   const action: Action = {
     id: newId("action", moment.nowMs),
     revision: 0,
@@ -70,11 +81,16 @@ export const openAction = (
     executedAtMs: null,
     result: null,
     errorMessage: null,
+    ...(keyTags && { keyTags }),
+    ...(repeatOf && { repeatOf }),
     ...opening,
   }
   return Either.right({
     action,
-    notices: [{ type: "action.created", action, lines: linesAtStake(moment, action) }],
+    notices:
+      repeatOf && isRecent(repeatOf.rejectedAtMs, moment.nowMs)
+        ? []
+        : [{ type: "action.created", action, lines: linesAtStake(moment, action) }],
     latestAction: latestActionGuard(moment, key.id, action.fingerprint),
     pendingBelow: { keyId: key.id, count: MAX_PENDING },
   })
@@ -87,13 +103,13 @@ export const actionIn = ({ standing, nowMs }: Moment, id: string, keyId?: string
 }
 
 export const recentlyRejected = (action: Action, nowMs: number): boolean =>
-  action.status === "rejected" && nowMs < (action.decidedAtMs ?? 0) + APPROVAL_WINDOW_MS
+  action.status === "rejected" && isRecent(action.decidedAtMs ?? 0, nowMs)
 
 /** The agent's own action, after waiting up to `waitMs` for a human to decide it. */
 export const getAction = Effect.fnUntraced(function* (agent: ApiKey, id: string, waitMs = 0) {
   const read = Effect.flatMap(observe({ keyId: agent.id, actionId: id }), (moment) =>
     Either.all({
-      key: currentAgent(moment.standing),
+      key: currentAgent(moment, agent),
       action: actionIn(moment, id, agent.id),
       nowMs: Either.right(moment.nowMs),
     }),

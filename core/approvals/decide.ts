@@ -1,24 +1,41 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import type { Action, IncreaseSubject } from "../../ports/model/action.ts"
+import type { Action, IncreaseSubject, SpendSubject } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
-import { Conflict, invalid, NotFound } from "../../ports/model/errors.ts"
-import { Flag, Increase, optional, Text } from "../../ports/model/fields.ts"
-import type { Actor } from "../../ports/model/key.ts"
+import { Conflict, type InvalidInput, invalid, NotFound, notFound, OverAuthority } from "../../ports/model/errors.ts"
+import { Flag, Grant, optional, Text } from "../../ports/model/fields.ts"
+import type { Caller } from "../../ports/model/key.ts"
 import { MAX_LIMIT_MICROS, type Micros } from "../../ports/model/money.ts"
-import type { PageQuery } from "../../ports/model/page.ts"
-import { type ActionFilter, Records } from "../../ports/records.ts"
+import { withinScope } from "../../ports/model/scope.ts"
+import { administer, can, isScoped, scopeAmong } from "../access/authority.ts"
+import { reachOf } from "../budgets/binding.ts"
+import { isEntityOf, namedLabel } from "../budgets/labels.ts"
 import { emptyCounter } from "../budgets/lines.ts"
-import { type Draft, type Moment, observe, type Plan, transact } from "../ledger/transact.ts"
+import { revised, withEntityLimits } from "../budgets/manage.ts"
+import { type Draft, type Moment, observe, type Plan } from "../ledger/transact.ts"
 import { APPROVAL_WINDOW_MS, actionIn, labelsAtStake, linesAtStake } from "./action.ts"
+import { hasUnknownAmount, overCeiling, whyNotApprove } from "./authority.ts"
 
 export const Approval = Schema.Struct({
-  amount: optional(Increase, "For a budget increase: grant this many dollars in place of the amount asked for."),
-  permanent: optional(Flag, "For a budget increase: raise the budget's limit, not only this period's counter."),
+  amount: optional(
+    Grant,
+    "For a budget increase: grant this many dollars in place of the amount asked for. For a tool call of unknown amount: what to hold, which does not cap the call.",
+  ),
+  permanent: optional(Flag, "For a budget increase: raise the limit, and not only this period's counter."),
 })
 
 export const Rejection = Schema.Struct({ reason: optional(Text(2000), "Passed on to the agent.") })
+
+const keysIn = ({ standing: { key } }: Moment) => (key === null ? [] : [key])
+
+/** The action, with a snapshot that has its key. Outside the caller's scope it does not exist. */
+const findAction = Effect.fnUntraced(function* (who: Caller, id: string) {
+  yield* can(who, "read")
+  const action = yield* actionIn(yield* observe({ actionId: id }), id)
+  const scope = isScoped(who) ? scopeAmong(who, keysIn(yield* observe({ keyId: action.keyId }))) : undefined
+  return withinScope(scope, action.keyId, action.keyTags) ? action : yield* notFound("action", id)
+})
 
 const pendingIn = (moment: Moment, id: string): Either.Either<Action, NotFound | Conflict> =>
   Either.flatMap(actionIn(moment, id), (action) => {
@@ -29,7 +46,7 @@ const pendingIn = (moment: Moment, id: string): Either.Either<Action, NotFound |
 
 const decision = (
   moment: Moment,
-  owner: Actor,
+  who: Caller,
   pending: Action,
   outcome: Partial<Action>,
   extra: Partial<Draft> = {},
@@ -38,7 +55,7 @@ const decision = (
     ...pending,
     revision: pending.revision + 1,
     decidedAtMs: moment.nowMs,
-    decidedBy: owner.label ?? owner.id,
+    decidedBy: who.label ?? who.id,
     ...outcome,
   }
   const event = { type: "action.decided", action } as const
@@ -46,13 +63,16 @@ const decision = (
   return { result: action, draft: { ...extra, event, notices: [event], action, validUntilMs } }
 }
 
+/** A permanent raise for one entity of many becomes that entity's own limit. */
 export const raise = (
-  { nowMs }: Moment,
+  moment: Moment,
   line: BudgetLine | undefined,
   amountMicros: Micros,
   permanent: boolean,
-): Either.Either<Partial<Draft>, NotFound | Conflict> => {
-  if (line === undefined) {
+): Either.Either<Partial<Draft>, NotFound | Conflict | InvalidInput> => {
+  const { nowMs, standing } = moment
+  const stored = standing.settings.budgets.find(({ id }) => id === line?.budget.id)
+  if (line === undefined || stored === undefined) {
     const message = "The budget that this increase is for has been deleted. Reject the request instead."
     return Either.left(new NotFound({ code: "budget_entity_not_found", message }))
   }
@@ -61,58 +81,102 @@ export const raise = (
       new Conflict({ code: "limit_exceeded", message: "This would raise the limit past $1,000,000,000." }),
     )
   }
-  const { budget, counter } = line
-  return Either.right(
-    permanent
-      ? { edit: { budget: { ...budget, limitMicros: budget.limitMicros + amountMicros, updatedAtMs: nowMs } } }
-      : {
-          counters: [{ ...emptyCounter(budget, counter.label, nowMs), raisedMicros: amountMicros }],
-          validUntilMs: counter.endMs,
-        },
-  )
+  const { label, endMs } = line.counter
+  if (!permanent) {
+    return Either.right({
+      counters: [{ ...emptyCounter(stored, label, nowMs), raisedMicros: amountMicros }],
+      validUntilMs: endMs,
+    })
+  }
+  const limitMicros = line.budget.limitMicros + amountMicros
+  if (namedLabel(stored) !== null) return Either.right({ edit: { budget: revised({ ...stored, limitMicros }, nowMs) } })
+  if (!isEntityOf(stored, label)) {
+    return Either.left(
+      invalid(
+        "permanent",
+        `this request names no ${stored.entityType}, so it would raise every one. Grant it for this period, or edit the budget`,
+      ),
+    )
+  }
+  const entityLimits = [{ label, limitMicros }]
+  return Either.map(withEntityLimits(moment, revised(stored, nowMs), entityLimits), (budget) => ({
+    edit: { budget, entityLimits },
+  }))
 }
 
-export const approveAction = Effect.fnUntraced(function* (owner: Actor, id: string, grant: typeof Approval.Type = {}) {
-  const labels = labelsAtStake(yield* actionIn(yield* observe({ actionId: id }), id))
-  return yield* transact(
-    owner,
-    { actionId: id, labels },
-    Effect.fnUntraced(function* (moment) {
-      const pending = yield* pendingIn(moment, id)
-      if (pending.subject.kind === "budget_increase") {
-        const grantedMicros = grant.amount ?? pending.subject.requestedMicros
-        const subject: IncreaseSubject = { ...pending.subject, grantedMicros, permanent: grant.permanent ?? false }
-        const raised = yield* raise(moment, linesAtStake(moment, pending)[0], grantedMicros, subject.permanent)
-        return decision(moment, owner, pending, { status: "approved", subject }, raised)
-      }
-      if (grant.amount !== undefined || grant.permanent) {
-        return yield* invalid(
-          grant.permanent ? "permanent" : "amount",
-          "only applies to a budget increase; approve this as asked, or reject it",
-        )
-      }
-      const expiresAtMs = pending.subject.kind === "spend" ? moment.nowMs + APPROVAL_WINDOW_MS : pending.expiresAtMs
-      return decision(moment, owner, pending, { status: "approved", expiresAtMs })
+const refuse = (why: string | null) => (why === null ? Effect.void : Effect.fail(new OverAuthority({ message: why })))
+
+/** The snapshot must have been asked for what `decideOn` asks. */
+export const planApproval = Effect.fnUntraced(function* (
+  moment: Moment,
+  who: Caller,
+  id: string,
+  grant: typeof Approval.Type,
+) {
+  const pending = yield* pendingIn(moment, id)
+  const { subject } = pending
+  const lines = linesAtStake(moment, pending)
+  const inReach = reachOf(who, keysIn(moment))
+  const unknown = hasUnknownAmount(pending)
+  if (subject.kind !== "budget_increase" && (grant.permanent || (grant.amount !== undefined && !unknown))) {
+    return yield* invalid(
+      grant.permanent ? "permanent" : "amount",
+      "only applies to a budget increase; approve this as asked, or reject it",
+    )
+  }
+  yield* refuse(whyNotApprove(who, pending, lines, inReach, grant))
+  if (subject.kind === "proposal") return decision(moment, who, pending, { status: "approved" })
+  if (subject.kind === "budget_increase") {
+    if (grant.amount === 0) return yield* invalid("amount", "must be above 0; to grant nothing, reject the request")
+    const grantedMicros = grant.amount ?? subject.requestedMicros
+    const { permanent = false } = grant
+    const ownLimit = permanent && lines.some(({ budget }) => namedLabel(budget) === null)
+    const granted: IncreaseSubject = { ...subject, grantedMicros, permanent, ...(ownLimit && { ownLimit }) }
+    const raised = yield* raise(moment, lines[0], grantedMicros, permanent)
+    return decision(moment, who, pending, { status: "approved", subject: granted }, raised)
+  }
+  if (unknown && grant.amount === undefined) {
+    return yield* invalid(
+      "amount",
+      "is required, since this call's amount is unknown. Say what to hold, which may be 0; it does not cap the call",
+    )
+  }
+  const approved: SpendSubject = {
+    ...subject,
+    ...(unknown && { approvedMicros: grant.amount }),
+    ...(isScoped(who) && { mayPass: subject.labels.filter(inReach) }),
+  }
+  return decision(moment, who, pending, {
+    status: "approved",
+    subject: approved,
+    expiresAtMs: moment.nowMs + APPROVAL_WINDOW_MS,
+  })
+})
+
+/** Runs a plan for an action that the caller can see, on a snapshot with its key and its budgets. */
+export const decideOn = <E, R>(who: Caller, id: string, plan: (moment: Moment) => Effect.Effect<Plan<Action>, E, R>) =>
+  Effect.flatMap(Effect.zipRight(can(who, "decide"), findAction(who, id)), (action) =>
+    administer(who, "decide", { actionId: id, keyId: action.keyId, labels: labelsAtStake(action) }, plan, {
+      again: (moment) => actionIn(moment, id),
     }),
   )
+
+export const approveAction = (who: Caller, id: string, grant: typeof Approval.Type = {}) =>
+  decideOn(who, id, (moment) => planApproval(moment, who, id, grant))
+
+const planRejection = Effect.fnUntraced(function* (moment: Moment, who: Caller, id: string, reason?: string) {
+  const pending = yield* pendingIn(moment, id)
+  yield* refuse(overCeiling(who, pending))
+  return decision(moment, who, pending, { status: "rejected", rejectionReason: reason ?? null })
 })
 
-export const rejectAction = (owner: Actor, id: string, { reason }: typeof Rejection.Type = {}) =>
-  transact(owner, { actionId: id }, (moment) =>
-    Either.map(pendingIn(moment, id), (pending) =>
-      decision(moment, owner, pending, { status: "rejected", rejectionReason: reason ?? null }),
-    ),
+export const rejectAction = (who: Caller, id: string, { reason }: typeof Rejection.Type = {}) =>
+  decideOn(who, id, (moment) => planRejection(moment, who, id, reason))
+
+/** For a button that may be stale: decides the action, or gives it as it stands if someone was faster or time ran out. */
+export const answerAction = (who: Caller, id: string, approves: boolean) =>
+  Effect.catchIf(
+    approves ? approveAction(who, id) : (rejectAction(who, id) as ReturnType<typeof approveAction>),
+    ({ code }) => code === "invalid_action_transition" || code === "action_expired",
+    () => findAction(who, id),
   )
-
-/** Actions as the approver needs them: each beside the budgets that it would draw on or raise, as they stand now. */
-export const listActions = Effect.fnUntraced(function* (query: Omit<ActionFilter, "nowMs"> & PageQuery) {
-  const records = yield* Records
-  const { nowMs } = yield* observe({})
-  const { data, cursor } = yield* records.actions({ ...query, nowMs })
-  const open = data.filter(({ status }) => status === "pending")
-  const moment = yield* observe({ labels: [...new Set(open.flatMap(labelsAtStake))] })
-  return {
-    data: data.map((action) => ({ action, lines: action.status === "pending" ? linesAtStake(moment, action) : [] })),
-    cursor,
-  }
-})

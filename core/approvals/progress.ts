@@ -29,7 +29,7 @@ export const reportProgress = Effect.fnUntraced(function* (
     agent,
     { keyId: agent.id, actionId: id, receiptNames: receipt ? [receipt.name] : [] },
     Effect.fnUntraced(function* (moment) {
-      yield* currentAgent(moment.standing)
+      yield* currentAgent(moment, agent)
       const before = yield* actionIn(moment, id, agent.id)
       const replayed = (yield* earlierWrite(moment.standing.receipts, receipt)) !== null
       const { status } = progress

@@ -22,14 +22,27 @@ export interface Proposed {
   readonly replayed: boolean
 }
 
+export interface AskOptions {
+  /** Makes an action of its own even if the same ask is pending, for callers that each act on their answer. */
+  readonly apart?: boolean | undefined
+  /** Reads an entity's id as the caller's protocol writes it. Null is "my own". */
+  readonly entityNamed?: ((id: string) => string | null) | undefined
+}
+
 interface Submission {
   readonly opening: Opening
   /** What the agent sent, which is what an idempotency key stands for. */
   readonly sent: Proposal | IncreaseRequest | null
-  readonly joins?: (latest: Action, nowMs: number) => boolean
+  readonly joins: (latest: Action, nowMs: number) => boolean
 }
 
-/** Opens an action, unless the same one is already pending: a retried call must not ask the human twice. */
+/** A retried call must not ask the human twice. */
+const joinsPending =
+  ({ apart }: AskOptions) =>
+  (latest: Action) =>
+    !apart && latest.status === "pending"
+
+/** Opens an action, unless the ask joins the latest one like it. */
 const submit = Effect.fnUntraced(function* (agent: ApiKey, { opening, sent, joins }: Submission) {
   const receipt = sent?.idempotencyKey
     ? { keyId: agent.id, name: `action:${sent.idempotencyKey}`, fingerprint: yield* digestOf(sent) }
@@ -41,12 +54,12 @@ const submit = Effect.fnUntraced(function* (agent: ApiKey, { opening, sent, join
     receiptNames: receipt ? [receipt.name] : [],
   }
   const plan = Effect.fnUntraced(function* (moment: Moment) {
-    const key = yield* currentAgent(moment.standing)
+    const key = yield* currentAgent(moment, agent)
     const earlier = yield* earlierWrite(moment.standing.receipts, receipt)
     if (earlier !== null)
       return { result: { action: yield* actionIn(moment, earlier), replayed: true } } satisfies Plan<Proposed>
     const latest = moment.standing.latestAction && asOf(moment.standing.latestAction, moment.nowMs)
-    if (latest !== null && (latest.status === "pending" || joins?.(latest, moment.nowMs))) {
+    if (latest !== null && joins(latest, moment.nowMs)) {
       // Recorded, or a retry after the decision would ask again, and could be granted twice.
       const draft: Draft | undefined =
         receipt === null
@@ -103,8 +116,14 @@ const increaseOf = (line: BudgetLine, requestedMicros: Micros, reason: string) =
   } as const
 }
 
-export const proposeIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: IncreaseRequest) {
-  const line = yield* findIncreaseTarget(agent, request)
+export const proposeIncrease = Effect.fnUntraced(function* (
+  agent: ApiKey,
+  request: IncreaseRequest,
+  options: AskOptions = {},
+) {
+  const { entityId = "*" } = request
+  const { entityNamed = (id: string) => id } = options
+  const line = yield* findIncreaseTarget(agent, request, entityId === "*" ? null : entityNamed(entityId))
   const opening: Opening = {
     ...increaseOf(line, request.amountMicros, request.reason),
     fingerprint: yield* digestOf([
@@ -118,7 +137,7 @@ export const proposeIncrease = Effect.fnUntraced(function* (agent: ApiKey, reque
     metadata: request.metadata ?? null,
     lifetimeSeconds: request.lifetimeSeconds,
   }
-  return yield* submit(agent, { opening, sent: request })
+  return yield* submit(agent, { opening, sent: request, joins: joinsPending(options) })
 })
 
 /**
@@ -141,10 +160,17 @@ export const proposeIncreaseForCalls = (
     agentId,
     metadata: null,
   }
-  return Effect.map(submit(agent, { opening, sent: null, joins: recentlyRejected }), ({ action }) => action)
+  return Effect.map(
+    submit(agent, {
+      opening,
+      sent: null,
+      joins: (latest, nowMs) => latest.status === "pending" || recentlyRejected(latest, nowMs),
+    }),
+    ({ action }) => action,
+  )
 }
 
-/** NullSpend's form of an increase. The figures that the agent states are dropped, in favour of the ledger's. */
+/** An increase in the form of a proposal. The figures that the agent states are dropped, in favour of the ledger's. */
 const IncreasePayload = Schema.Struct({
   entityType: optional(Text(50), "The budget's entity type."),
   entityId: optional(Text(321), "The budget's entity."),
@@ -168,9 +194,9 @@ export const increaseIn = ({
     amountMicros: requestedAmountMicrodollars,
   }))
 
-export const propose = Effect.fnUntraced(function* (agent: ApiKey, proposal: Proposal) {
+export const propose = Effect.fnUntraced(function* (agent: ApiKey, proposal: Proposal, options: AskOptions = {}) {
   const { type, payload, summary, ...ask } = proposal
-  if (type === "budget_increase") return yield* proposeIncrease(agent, yield* increaseIn(proposal))
+  if (type === "budget_increase") return yield* proposeIncrease(agent, yield* increaseIn(proposal), options)
   const words = { type, payload, summary, agentId: ask.agentId ?? null, metadata: ask.metadata ?? null }
   const opening: Opening = {
     ...words,
@@ -178,5 +204,5 @@ export const propose = Effect.fnUntraced(function* (agent: ApiKey, proposal: Pro
     fingerprint: yield* digestOf(words),
     lifetimeSeconds: ask.lifetimeSeconds,
   }
-  return yield* submit(agent, { opening, sent: proposal })
+  return yield* submit(agent, { opening, sent: proposal, joins: joinsPending(options) })
 })

@@ -6,7 +6,9 @@ import type { Notice } from "../../ports/model/journal.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import type { Spend } from "../../ports/model/spend.ts"
 import type { Draft, Moment } from "../ledger/transact.ts"
-import { allowanceLine, lineOf, linesFor, usedMicros } from "./lines.ts"
+import { alertOn, lateOverrun } from "./alerts.ts"
+import { labelOf } from "./labels.ts"
+import { allowanceLine, lineAt, lineOf, linesFor, ownBudget, usedMicros } from "./lines.ts"
 import { totalsDeltas } from "./totals.ts"
 
 /**
@@ -44,15 +46,6 @@ const deltaOf = ({ line, spentMicros, heldMicros }: Posting, alertedPercent: num
   alertedPercent,
 })
 
-const alertMicros = ({ limitMicros }: BudgetLine, percent: number) => Math.ceil((limitMicros / 100) * percent)
-
-/** The shares of a budget at which settled spend is announced, once a period. Short periods would only make noise. */
-export const alertPercentsOf = ({
-  budget,
-  limitMicros,
-}: Pick<BudgetLine, "budget" | "limitMicros">): ReadonlyArray<number> =>
-  limitMicros > 0 && budget.resetInterval !== "minutely" && budget.resetInterval !== "hourly" ? [50, 80, 100] : []
-
 /** One budget's part of a booking: its delta, what to tell the owner, and the guard that makes the telling exact. */
 const post = (posting: Posting) => {
   const { line, spentMicros, heldMicros } = posting
@@ -65,18 +58,11 @@ const post = (posting: Posting) => {
   const growth = spentMicros + heldMicros
   const notices: Array<Notice> = []
   let guard = growth > 0 ? guardFor(line, growth) : null
-  let percent = 0
-  const unsent = spentMicros > 0 ? alertPercentsOf(line).filter((each) => each > counter.alertedPercent) : []
-  if (unsent.length > 0) {
-    percent = unsent.findLast((each) => after.counter.spentMicros >= alertMicros(line, each)) ?? 0
-    const next = unsent.find((each) => each > percent)
-    if (percent > 0) notices.push({ type: "budget.threshold", percent, line: after })
-    guard = {
-      ...(guard ?? { ...guardFor(line, 0), minUsedMicros: -NEVER, maxUsedMicros: NEVER }),
-      maxSpentMicros: next === undefined ? NEVER : alertMicros(line, next) - spentMicros - 1,
-      maxAlertedPercent: percent > 0 ? percent - 1 : 100,
-    }
-  }
+  const alert = spentMicros > 0 ? alertOn(line, spentMicros) : null
+  const percent = alert?.percent ?? 0
+  if (percent > 0) notices.push({ type: "budget.threshold", percent, line: after })
+  if (alert !== null)
+    guard = { ...(guard ?? { ...guardFor(line, 0), minUsedMicros: -NEVER, maxUsedMicros: NEVER }), ...alert.bounds }
   if (usedMicros(counter) <= line.limitMicros && usedMicros(after.counter) > line.limitMicros) {
     notices.push({ type: "budget.overrun", line: after })
   }
@@ -100,12 +86,21 @@ const collect = (
 ) => {
   // A spend belongs to the period in which it was held, and an ended period no longer has a counter.
   if (spend.createdAtMs < line.counter.startMs || (spentMicros === 0 && heldMicros === 0)) return
+  // One dated in the future, by a clock that was wrong, may not be in this counter, so it can free nothing there.
+  const undated = spend.createdAtMs >= line.counter.endMs
   const name = line.budget.id + line.counter.label
   const posting = postings.get(name) ?? { line, spentMicros: 0, heldMicros: 0 }
-  posting.spentMicros += spentMicros
-  posting.heldMicros += heldMicros
+  posting.spentMicros += undated ? Math.max(0, spentMicros + heldMicros) : spentMicros
+  posting.heldMicros += undated ? 0 : heldMicros
   postings.set(name, posting)
 }
+
+/** Money that no hold covered is taken on trust. Bounding it keeps one key from using up what the ledger can count. */
+const UNHELD = ownBudget("unheld", 100_000_000_000_000, null)
+
+const unheldOf = (spend: Spend | null) => (spend === null ? 0 : Math.max(0, spend.amountMicros - spend.heldMicros))
+
+const tooMuch = (message: string) => Either.left(new Conflict({ code: "limit_exceeded", message }))
 
 export type Booking = Required<
   Pick<Draft, "spends" | "counters" | "counterGuards" | "totals" | "totalMicros" | "notices" | "validUntilMs">
@@ -115,26 +110,43 @@ export type Booking = Required<
 export const book = (moment: Moment, moves: ReadonlyArray<Move>): Either.Either<Booking, Conflict> => {
   const budgets = new Map<string, Posting>()
   const allowances = new Map<string, Posting>()
+  const unheld = new Map<string, Posting>()
+  const late: Array<Notice> = []
   let totalMicros = 0
   for (const { before, after } of moves) {
     const spentMicros = amountIf("settled", after) - amountIf("settled", before)
     const heldMicros = amountIf("held", after) - amountIf("held", before)
     totalMicros += spentMicros + heldMicros
-    for (const line of linesFor(moment, after.labels)) collect(budgets, line, after, spentMicros, heldMicros)
+    for (const line of linesFor(moment, after.labels)) {
+      collect(budgets, line, after, spentMicros, heldMicros)
+      if (before !== null && after.createdAtMs < line.counter.startMs)
+        late.push(...lateOverrun(moment, line, before, after))
+    }
+    const unheldMicros = unheldOf(after) - unheldOf(before)
+    if (unheldMicros !== 0)
+      collect(unheld, lineAt(moment, UNHELD, labelOf("api_key", after.keyId)), after, unheldMicros, 0)
     const drawnMicros = (after.allowanceMicros ?? 0) - (before?.allowanceMicros ?? 0)
     collect(allowances, allowanceLine(moment, after.keyId), after, drawnMicros, 0)
   }
   if (totalMicros > Number.MAX_SAFE_INTEGER - moment.standing.totalMicros) {
-    const message = "This would take the ledger's total past $9,007,199,254, the most that it can count exactly."
-    return Either.left(new Conflict({ code: "limit_exceeded", message }))
+    return tooMuch("This would take the ledger's total past $9,007,199,254, the most that it can count exactly.")
+  }
+  const trusted = [...unheld.values()].filter(({ spentMicros }) => spentMicros > 0)
+  if (trusted.some(({ line, spentMicros }) => spentMicros > line.remainingMicros)) {
+    return tooMuch(
+      "This key would have recorded more than $100,000,000 that it never held. An owner can correct its spends.",
+    )
   }
   const posted = [...budgets.values()].map(post)
-  const drawn = [...allowances.values()]
+  const drawn = [...allowances.values(), ...unheld.values()]
   return Either.right({
     spends: moves.map(({ after }) => after),
     counters: [...posted.map(({ delta }) => delta), ...drawn.map((posting) => deltaOf(posting, 0))],
-    counterGuards: posted.map(({ guard }) => guard).filter((guard) => guard !== null),
-    notices: posted.flatMap(({ notices }) => notices),
+    counterGuards: [
+      ...posted.map(({ guard }) => guard).filter((guard) => guard !== null),
+      ...trusted.map(({ line, spentMicros }) => guardFor(line, spentMicros)),
+    ],
+    notices: [...posted.flatMap(({ notices }) => notices), ...late],
     totals: moves.flatMap(({ before, after }) => totalsDeltas(before, after)),
     totalMicros,
     validUntilMs: earliestEndMs([...budgets.values(), ...drawn].map(({ line }) => line)),

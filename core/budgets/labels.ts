@@ -18,18 +18,45 @@ export const merchantLabel = (id: string): string => `${WITHIN}:${id}`
 
 export const typeOf = (label: string): string => label.slice(0, label.indexOf(":"))
 
-export const entityIdOf = (label: string): string => label.slice(label.indexOf(":") + 1) || "*"
+export const ORG_LABEL = labelOf("org", null)
 
-/** The one label that a budget counts; null for a `*` budget, which counts every label of its type. */
-export const namedLabel = ({ entityType, entityId }: Pick<Budget, "entityType" | "entityId">): string | null => {
-  if (entityType === "org") return labelOf("org", null)
-  if (entityId === "*") return null
+type Counted = Pick<Budget, "entityType" | "entityId" | "unnamed">
+
+export const countsEachValue = ({ entityType, entityId }: Counted): boolean =>
+  entityType === "tag" && /^[^=]*=\*$/.test(entityId)
+
+/** What the labels of a `*` or `key=*` budget begin with; null for a budget of one entity. */
+export const prefixOf = (budget: Counted): string | null => {
+  const { entityType, entityId, unnamed } = budget
+  if (entityId === "*") return entityType === "org" ? null : labelOf(entityType, null)
+  return unnamed !== undefined && countsEachValue(budget) ? labelOf(entityType, entityId.slice(0, -1)) : null
+}
+
+/** The one label that a budget counts; null for one with a counter for each entity. */
+export const namedLabel = (budget: Counted): string | null => {
+  const { entityType, entityId } = budget
+  if (entityType === "org") return ORG_LABEL
+  if (prefixOf(budget) !== null) return null
   return entityType === "merchant" ? merchantLabel(entityId) : labelOf(entityType, entityId)
 }
 
-export const labelsMatchedBy = (budget: Budget): Seed["match"] => {
-  const label = namedLabel(budget)
-  return label === null ? { prefix: labelOf(budget.entityType, null) } : { label }
+/** Whether the label is one of the entities that such a budget counts apart. */
+export const isEntityOf = (budget: Counted, label: string): boolean => {
+  const prefix = prefixOf(budget)
+  return prefix !== null && label.length > prefix.length && label.startsWith(prefix)
+}
+
+/** Where requests that name no such entity count. No label says that one tag is missing, so that goes by one that all have. */
+export const unnamedLabelOf = (budget: Counted): string =>
+  budget.entityId === "*" ? labelOf(budget.entityType, null) : ORG_LABEL
+
+export const entityIdOf = (budget: Counted, label: string): string =>
+  label === unnamedLabelOf(budget) ? budget.entityId : label.slice(label.indexOf(":") + 1)
+
+export const labelsMatchedBy = (budget: Budget): Pick<Seed, "match" | "unnamedLabel"> => {
+  const prefix = prefixOf(budget)
+  if (prefix === null) return { match: { label: namedLabel(budget) ?? ORG_LABEL } }
+  return { match: { prefix }, unnamedLabel: budget.unnamed === "exempt" ? null : unnamedLabelOf(budget) }
 }
 
 /** An id as the owner or an agent typed it, in the form that labels use. */
@@ -55,16 +82,17 @@ export const NO_ATTRIBUTION: Attribution = {
 
 const clean = (text: string | null | undefined) => (text ? storable(text) : null)
 
-/** Joins what the key fixes with what the request says. The key's tags win. */
+/** Joins what the key fixes with what the request says, for every door. The key's tags win, and a customer is a tag too. */
 export const attribute = (key: ApiKey, request: Attribution, merchant: Merchant | null): Attributed => {
-  const tags = { ...request.tags, ...key.tags }
+  const customer = clean(key.tags.customer ?? request.customer ?? request.tags.customer)
+  const tags = { ...request.tags, ...(customer !== null && { customer }), ...key.tags }
   const pairs = Object.entries(tags)
   const merchantName = clean(merchant?.id)
   const category = request.category === null ? null : clean(categorySlug(request.category))
   const agentId = clean(request.agentId)
-  const customer = clean(key.tags.customer ?? request.customer ?? tags.customer)
+
   const labels = [
-    labelOf("org", null),
+    ORG_LABEL,
     labelOf("user", key.user),
     labelOf("api_key", key.id),
     labelOf("agent", agentId),

@@ -4,7 +4,7 @@ import { type Micros, toMicros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import { oncePer } from "../ledger/memo.ts"
 import type { Moment } from "../ledger/transact.ts"
-import { entityIdOf, labelOf, namedLabel, typeOf } from "./labels.ts"
+import { entityIdOf, isEntityOf, labelOf, namedLabel, ORG_LABEL, prefixOf, typeOf, unnamedLabelOf } from "./labels.ts"
 import { periodAt } from "./period.ts"
 
 export const usedMicros = (counter: Counter): Micros => counter.spentMicros + counter.heldMicros
@@ -12,7 +12,7 @@ export const usedMicros = (counter: Counter): Micros => counter.spentMicros + co
 export const lineOf = (budget: Budget, counter: Counter): BudgetLine => {
   const limitMicros = budget.limitMicros + counter.raisedMicros
   const remainingMicros = Math.max(0, limitMicros - usedMicros(counter))
-  return { budget, counter, entityId: entityIdOf(counter.label), limitMicros, remainingMicros }
+  return { budget, counter, entityId: entityIdOf(budget, counter.label), limitMicros, remainingMicros }
 }
 
 export const emptyCounter = (budget: Budget, label: string, nowMs: number): Counter => {
@@ -31,13 +31,27 @@ export const emptyCounter = (budget: Budget, label: string, nowMs: number): Coun
 
 /** Budgets by the label that they name, and `*` budgets by their type. Only a label has a colon. */
 const indexOf = oncePer((settings: Settings) => {
-  const index = new Map<string, Array<Budget>>()
+  const byName = new Map<string, Array<Budget>>()
+  const byTagValue: Array<Budget> = []
   for (const budget of settings.budgets) {
-    const name = namedLabel(budget) ?? budget.entityType
-    index.set(name, [...(index.get(name) ?? []), budget])
+    const name = namedLabel(budget) ?? (budget.entityId === "*" ? budget.entityType : null)
+    if (name === null) byTagValue.push(budget)
+    else byName.set(name, [...(byName.get(name) ?? []), budget])
   }
-  return index
+  return { byName, byTagValue }
 })
+
+const entityLimitsOf = oncePer(
+  ({ entityLimits = [] }: Moment["standing"]) =>
+    new Map(entityLimits.map(({ budgetId, label, limitMicros }) => [budgetId + label, limitMicros])),
+)
+
+/** The entity's own limit. The snapshot must have been asked for that label. */
+export const entityLimitIn = ({ standing }: Moment, budget: Budget, label: string): Micros | undefined =>
+  budget.entityLimitCount ? entityLimitsOf(standing).get(budget.id + label) : undefined
+
+export const limitedTo = (budget: Budget, limitMicros: Micros | undefined): Budget =>
+  limitMicros === undefined ? budget : { ...budget, limitMicros }
 
 const countersOf = oncePer(
   (standing: Moment["standing"]) =>
@@ -45,39 +59,57 @@ const countersOf = oncePer(
 )
 
 /** The budget for one entity. The snapshot must have been asked for that label. */
-export const lineAt = ({ standing, nowMs }: Moment, budget: Budget, label: string): BudgetLine => {
+export const lineAt = (moment: Moment, budget: Budget, label: string): BudgetLine => {
+  const { standing, nowMs } = moment
   // One spend has a handful of counters, and searching them costs less than indexing them.
   const stored =
     standing.counters.length <= 16
       ? standing.counters.find((counter) => counter.budgetId === budget.id && counter.label === label)
       : countersOf(standing).get(budget.id + label)
-  return lineOf(budget, stored !== undefined && nowMs < stored.endMs ? stored : emptyCounter(budget, label, nowMs))
+  return lineOf(
+    limitedTo(budget, entityLimitIn(moment, budget, label)),
+    stored !== undefined && nowMs < stored.endMs ? stored : emptyCounter(budget, label, nowMs),
+  )
 }
 
 /** Every budget that a spend with these labels counts against. */
 export const linesFor = (moment: Moment, labels: ReadonlyArray<string>): ReadonlyArray<BudgetLine> => {
-  const index = indexOf(moment.standing.settings)
+  const { byName, byTagValue } = indexOf(moment.standing.settings)
   const lines: Array<BudgetLine> = []
   for (const label of labels) {
-    for (const budget of index.get(label) ?? []) lines.push(lineAt(moment, budget, label))
-    for (const budget of index.get(typeOf(label)) ?? []) lines.push(lineAt(moment, budget, label))
+    for (const budget of byName.get(label) ?? []) lines.push(lineAt(moment, budget, label))
+    for (const budget of byName.get(typeOf(label)) ?? []) {
+      if (budget.unnamed !== "exempt" || isEntityOf(budget, label)) lines.push(lineAt(moment, budget, label))
+    }
+  }
+  for (const budget of byTagValue) {
+    const named = labels.filter((label) => isEntityOf(budget, label))
+    const shares = named.length === 0 && budget.unnamed !== "exempt" && labels.includes(ORG_LABEL)
+    for (const label of shares ? [ORG_LABEL] : named) lines.push(lineAt(moment, budget, label))
   }
   return lines
 }
 
+/** Whether this is the counter of the requests that name none of the budget's entities. */
+export const isUnnamed = ({ budget, counter }: BudgetLine): boolean =>
+  prefixOf(budget) !== null && counter.label === unnamedLabelOf(budget)
+
+/** A budget that the gate keeps for each key by itself. */
+export const ownBudget = (id: string, limitMicros: Micros, resetInterval: Budget["resetInterval"]): Budget => ({
+  id,
+  entityType: "api_key",
+  entityId: "*",
+  limitMicros,
+  resetInterval,
+  timeZone: "UTC",
+  policy: "soft_block",
+  createdAtMs: 0,
+  updatedAtMs: 0,
+})
+
 /** The unattended allowance is counted like a per-key daily budget, and is counted even while it has no limit. */
-export const allowanceBudget = oncePer(
-  ({ unattended_daily_limit: limit }: Policy): Budget => ({
-    id: "allowance",
-    entityType: "api_key",
-    entityId: "*",
-    limitMicros: limit === null ? NEVER : toMicros(limit, "floor"),
-    resetInterval: "daily",
-    timeZone: "UTC",
-    policy: "soft_block",
-    createdAtMs: 0,
-    updatedAtMs: 0,
-  }),
+export const allowanceBudget = oncePer(({ unattended_daily_limit: limit }: Policy) =>
+  ownBudget("allowance", limit === null ? NEVER : toMicros(limit, "floor"), "daily"),
 )
 
 export const allowanceLine = (moment: Moment, keyId: string): BudgetLine =>
@@ -88,5 +120,5 @@ export const tightest = (lines: ReadonlyArray<BudgetLine>): BudgetLine | undefin
 
 export const describeLine = ({ budget, entityId }: BudgetLine): string => {
   const entity = entityId === "*" ? budget.entityType : `${budget.entityType} ${entityId}`
-  return `${budget.resetInterval ?? "total"} budget for ${entity}`
+  return `${budget.resetInterval ?? "total"} budget ${budget.name === undefined ? "" : `"${budget.name}" `}for ${entity}`
 }

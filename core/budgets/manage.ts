@@ -1,39 +1,26 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Schema from "effect/Schema"
-import { BUDGET_POLICIES, type Budget, type BudgetLine, ENTITY_TYPES, INTERVALS } from "../../ports/model/budget.ts"
-import { Conflict, invalid, type NotFound, notFound } from "../../ports/model/errors.ts"
-import { field, Keyword, Limit, optional, required, TAG_KEY, Text } from "../../ports/model/fields.ts"
-import { newId } from "../../ports/model/id.ts"
-import type { Actor } from "../../ports/model/key.ts"
+import type { Settings } from "../../ports/ledger.ts"
+import type { Budget } from "../../ports/model/budget.ts"
+import { Conflict, type InvalidInput, invalid, type NotFound, notFound } from "../../ports/model/errors.ts"
+import type { EntityLimitEdit } from "../../ports/model/journal.ts"
+import type { Caller } from "../../ports/model/key.ts"
 import { Records } from "../../ports/records.ts"
-import { type Draft, type Moment, observe, type Plan, transact } from "../ledger/transact.ts"
-import { canonicalEntityId, labelOf, labelsMatchedBy, namedLabel } from "./labels.ts"
-import { emptyCounter, lineOf } from "./lines.ts"
-import { periodAt, timeZoneNamed } from "./period.ts"
-
-/** All budgets travel in one database row when the settings change, and D1 caps a row at 2 MB. */
-const MAX_BUDGETS = 2000
-
-const TimeZone = field(Schema.String, "must be an IANA time zone, such as Europe/Paris", (name) =>
-  name.length <= 64 ? timeZoneNamed(name.trim()) : undefined,
-)
-
-const policy = optional(
-  Keyword(BUDGET_POLICIES),
-  "Over the limit: strict_block blocks, soft_block asks, warn allows and notifies.",
-)
-
-export const NewBudget = Schema.Struct({
-  entity_type: required(Keyword(ENTITY_TYPES), "What the budget counts spends by."),
-  entity_id: optional(Text(321), "One entity, or * (the default) for a counter for each."),
-  limit: required(Limit, "US dollars a period. 0 blocks every spend above 0."),
-  reset_interval: optional(Schema.NullOr(Keyword(INTERVALS)), "The calendar period. null (the default) never resets."),
-  time_zone: optional(TimeZone, "Where the periods begin (UTC)."),
-  policy,
-})
-
-export const BudgetPatch = Schema.Struct({ limit: optional(Limit, "US dollars a period."), policy })
+import { administer, unchanged, versionOf } from "../access/authority.ts"
+import { oncePer } from "../ledger/memo.ts"
+import { type Draft, type Moment, observe, type Plan, type Query, SYSTEM, transact } from "../ledger/transact.ts"
+import {
+  type BudgetPatch,
+  budgetOf,
+  entityEditsOf,
+  isTag,
+  MAX_ENTITY_LIMITS,
+  type NewBudget,
+  patched,
+} from "./fields.ts"
+import { canonicalEntityId, countsEachValue, labelOf, labelsMatchedBy } from "./labels.ts"
+import { entityLimitIn } from "./lines.ts"
+import { periodAt } from "./period.ts"
 
 export const budgetIn = ({ standing }: Moment, id: string): Either.Either<Budget, NotFound> =>
   Either.fromNullable(
@@ -41,108 +28,150 @@ export const budgetIn = ({ standing }: Moment, id: string): Either.Either<Budget
     () => notFound("budget", id),
   )
 
-export const budgetOf = (input: typeof NewBudget.Type, atMs: number): Budget => ({
-  id: newId("budget", atMs),
-  entityType: input.entity_type,
-  entityId: canonicalEntityId(input.entity_type, input.entity_id ?? "*"),
-  limitMicros: input.limit,
-  resetInterval: input.reset_interval ?? null,
-  timeZone: input.time_zone ?? "UTC",
-  policy: input.policy ?? "strict_block",
-  createdAtMs: atMs,
-  updatedAtMs: atMs,
-})
+export const seedOf = (budget: Budget, nowMs: number) => ({ ...periodAt(budget, nowMs), ...labelsMatchedBy(budget) })
 
-/** A new budget starts with what its period has already used. */
-export const creationOf = (budget: Budget): Draft => {
-  const period = periodAt(budget, budget.createdAtMs)
-  const edit = { budget, seed: { ...period, match: labelsMatchedBy(budget) } }
-  return { event: { type: "budget.created", budget }, edit, atMs: budget.createdAtMs, validUntilMs: period.endMs }
+type BudgetEvent = Extract<Draft["event"], { readonly budget: Budget }>
+
+/** The write that an event stands for. A new or recounted budget starts with what its period has already used. */
+export const draftOf = (event: BudgetEvent, nowMs: number): Draft => {
+  const { type, budget, entityLimits, recounted } = event
+  if (type === "budget.deleted") return { event, edit: { deletedBudgetId: budget.id } }
+  if (type === "budget.updated" && !recounted) return { event, edit: { budget, entityLimits } }
+  const atMs = type === "budget.created" ? budget.createdAtMs : nowMs
+  const seed = seedOf(budget, atMs)
+  return { event, edit: { budget, seed, entityLimits }, atMs, validUntilMs: seed.endMs }
 }
 
-export const createBudget = (owner: Actor, input: typeof NewBudget.Type) => {
+export const revised = (budget: Budget, nowMs: number): Budget => ({
+  ...budget,
+  revision: (budget.revision ?? 0) + 1,
+  updatedAtMs: nowMs,
+})
+
+/** The budget with its count of own limits kept up. The snapshot must have been asked for their labels. */
+export const withEntityLimits = (
+  moment: Moment,
+  budget: Budget,
+  edits: ReadonlyArray<EntityLimitEdit>,
+): Either.Either<Budget, InvalidInput> => {
+  if (edits.length === 0) return Either.right(budget)
+  if (moment.standing.entityLimits === undefined)
+    return Either.left(invalid("entity_limits", "this ledger cannot store them"))
+  const entityLimitCount = edits.reduce(
+    (count, { label, limitMicros }) =>
+      count + Number(limitMicros !== null) - Number(entityLimitIn(moment, budget, label) !== undefined),
+    budget.entityLimitCount ?? 0,
+  )
+  return entityLimitCount > MAX_ENTITY_LIMITS
+    ? Either.left(invalid("entity_limits", `a budget takes at most ${MAX_ENTITY_LIMITS}`))
+    : Either.right({ ...budget, entityLimitCount })
+}
+
+/** What a new and an edited budget must both pass. */
+const checked = Effect.fnUntraced(function* ({ standing }: Moment, edited: Budget, patch: typeof BudgetPatch.Type) {
+  const name = edited.name?.toLowerCase()
+  if (
+    name !== undefined &&
+    standing.settings.budgets.some((each) => each.id !== edited.id && each.name?.toLowerCase() === name)
+  ) {
+    return yield* new Conflict({
+      code: "name_taken",
+      message: `name: another budget is already called "${edited.name}"`,
+    })
+  }
+  const entityLimits = yield* entityEditsOf(edited, patch)
+  if (entityLimits.length === 0) return { budget: edited }
+  if (edited.entityType === "api_key") {
+    const agents = (yield* (yield* Records).keys).filter(({ role }) => role === "agent")
+    const known = new Set(agents.map(({ id }) => labelOf("api_key", id)))
+    const stray = entityLimits.find(({ label, limitMicros }) => limitMicros !== null && !known.has(label))
+    if (stray !== undefined)
+      return yield* invalid("entity_limits", `${stray.label.slice(8, 28)} is no agent key's id (key_…)`)
+  }
+  // A later snapshot will do: if the settings have moved since the first, the commit is refused.
+  const withLimits = yield* observe({ labels: entityLimits.map(({ label }) => label) })
+  return { budget: yield* withEntityLimits(withLimits, edited, entityLimits), entityLimits }
+})
+
+const planned = (event: BudgetEvent, nowMs: number): Plan<Budget> => ({
+  result: event.budget,
+  draft: draftOf(event, nowMs),
+})
+
+export const createBudget = (owner: Caller, input: typeof NewBudget.Type) => {
   const { entity_type: entityType, reset_interval: resetInterval = null } = input
   const entityId = canonicalEntityId(entityType, input.entity_id ?? "*")
-  return transact(
+  return administer(
     owner,
+    "configure",
     { keyId: entityId },
-    Effect.fnUntraced(function* ({ standing, nowMs }) {
+    Effect.fnUntraced(function* (moment) {
+      const { standing, nowMs } = moment
       // A budget on an entity that can never occur would look like protection and give none.
       if (entityId !== "*" && entityType === "api_key" && standing.key?.role !== "agent") {
         return yield* invalid("entity_id", "must be the id of an agent key (key_…), or *")
       }
-      if (
-        entityId !== "*" &&
-        entityType === "tag" &&
-        !(entityId.includes("=") && TAG_KEY.test(entityId.replace(/=.*/s, "")))
-      ) {
-        return yield* invalid("entity_id", "must be key=value, or *")
+      if (entityId !== "*" && entityType === "tag" && !isTag(entityId)) {
+        return yield* invalid("entity_id", "must be key=value, key=* or *")
       }
-      if (standing.settings.budgets.length >= MAX_BUDGETS) {
-        const message = `There are already ${MAX_BUDGETS} budgets. One budget with entity_id * covers every entity of a type.`
+      if (standing.settings.budgets.length >= (standing.maxBudgets ?? Infinity)) {
+        const message = `There are already ${standing.maxBudgets} budgets. One budget with entity_id * covers every entity of a type.`
         return yield* new Conflict({ code: "limit_exceeded", message })
       }
       // One that never resets counts from its creation, which must therefore be later than every spend so far.
       const atMs = resetInterval === null ? Math.max(nowMs, standing.clockMs + 1) : nowMs
-      const budget = budgetOf(input, atMs)
-      const plan: Plan<Budget> = { result: budget, draft: creationOf(budget) }
-      return plan
+      return planned({ type: "budget.created", ...(yield* checked(moment, budgetOf(input, atMs), input)) }, nowMs)
     }),
+    { refOf: ({ id }) => id, again: budgetIn },
   )
 }
 
-export const updateBudget = (owner: Actor, id: string, patch: typeof BudgetPatch.Type) =>
-  transact(owner, {}, (moment) =>
-    Either.map(budgetIn(moment, id), (before): Plan<Budget> => {
-      const budget = {
-        ...before,
-        limitMicros: patch.limit ?? before.limitMicros,
-        policy: patch.policy ?? before.policy,
-        updatedAtMs: moment.nowMs,
-      }
-      return { result: budget, draft: { event: { type: "budget.updated", budget }, edit: { budget } } }
+const budgetAsSeen = (owner: Caller, moment: Moment, id: string) =>
+  Either.flatMap(budgetIn(moment, id), (budget) =>
+    Either.map(unchanged(owner, "budget", versionOf(budget)), () => budget),
+  )
+
+const countsOtherwise = (a: Budget, b: Budget) =>
+  a.resetInterval !== b.resetInterval || a.timeZone !== b.timeZone || a.unnamed !== b.unnamed
+
+export const updateBudget = (owner: Caller, id: string, patch: typeof BudgetPatch.Type) =>
+  administer(
+    owner,
+    "configure",
+    {},
+    Effect.fnUntraced(function* (moment) {
+      const before = yield* budgetAsSeen(owner, moment, id)
+      const edit = yield* checked(moment, revised(patched(before, patch), moment.nowMs), patch)
+      const recounted = countsOtherwise(before, edit.budget) || undefined
+      return planned({ type: "budget.updated", ...edit, recounted }, moment.nowMs)
     }),
   )
 
-export const deleteBudget = (owner: Actor, id: string) =>
-  transact(owner, {}, (moment) =>
-    Either.map(
-      budgetIn(moment, id),
-      (budget): Plan<Budget> => ({
-        result: budget,
-        draft: { event: { type: "budget.deleted", budget }, edit: { deletedBudgetId: id } },
-      }),
-    ),
+export const deleteBudget = (owner: Caller, id: string) =>
+  administer(owner, "configure", {}, (moment) =>
+    Either.map(budgetAsSeen(owner, moment, id), (budget) => planned({ type: "budget.deleted", budget }, moment.nowMs)),
   )
 
-export interface BudgetStatus {
-  /** The counter with the least remaining. */
-  readonly fullest: BudgetLine
-  /** For a `*` budget, the entities that have used it this period, fullest first. */
-  readonly entities: ReadonlyArray<BudgetLine>
-}
+/** The first release stored `key=*` budgets, and never counted them. */
+export const uncountedIn = oncePer(({ budgets }: Settings) =>
+  budgets.filter((budget) => countsEachValue(budget) && budget.unnamed === undefined),
+)
 
-export const statusesOf = Effect.fnUntraced(function* (budgets: ReadonlyArray<Budget>, nowMs: number, top = 100) {
-  const records = yield* Records
-  const counters = yield* records.fullestCounters(
-    budgets.map(({ id }) => id),
-    nowMs,
-    top,
-  )
-  const lines = new Map(budgets.map((budget) => [budget.id, { budget, found: [] as BudgetLine[] }]))
-  for (const counter of counters) {
-    const entry = lines.get(counter.budgetId)
-    entry?.found.push(lineOf(entry.budget, counter))
-  }
-  return [...lines.values()].map(({ budget, found }): BudgetStatus => {
-    const label = namedLabel(budget)
-    const fullest = found[0] ?? lineOf(budget, emptyCounter(budget, label ?? labelOf(budget.entityType, null), nowMs))
-    return { fullest, entities: label === null ? found : [] }
-  })
-})
+/** Counts such budgets from their period's spends. A migration could not: periods are beyond SQL. */
+export const startCounting = Effect.repeat(
+  transact(SYSTEM, {}, ({ standing, nowMs }) => {
+    const [stored] = uncountedIn(standing.settings)
+    const event =
+      stored && ({ type: "budget.updated", budget: revised(patched(stored, {}), nowMs), recounted: true } as const)
+    return Effect.succeed<Plan<boolean>>({ result: event !== undefined, draft: event && draftOf(event, nowMs) })
+  }),
+  { while: (more) => more },
+)
 
-export const getBudget = Effect.fnUntraced(function* (id: string) {
-  const moment = yield* observe({})
-  const [status] = yield* statusesOf([yield* budgetIn(moment, id)], moment.nowMs)
-  return status ?? (yield* notFound("budget", id))
+/** A snapshot in which every budget counts. */
+export const observeBudgets = Effect.fnUntraced(function* (query: Query) {
+  const moment = yield* observe(query)
+  return uncountedIn(moment.standing.settings).length === 0
+    ? moment
+    : yield* Effect.zipRight(startCounting, observe(query))
 })

@@ -4,7 +4,7 @@ import { utcDay } from "../ledger/time.ts"
 
 const contribution = (spend: Spend | null, sign: 1 | -1): ReadonlyArray<TotalsDelta> => {
   if (spend?.status !== "settled") return []
-  const { usage, keyId, merchant, source, estimated } = spend
+  const { usage, keyId, merchant, source, estimated, keyTags } = spend
   const measures: Measures = {
     spentMicros: spend.amountMicros,
     requests: 1,
@@ -22,7 +22,7 @@ const contribution = (spend: Spend | null, sign: 1 | -1): ReadonlyArray<TotalsDe
   return [
     {
       day: utcDay(spend.createdAtMs),
-      kind: { keyId, merchant, source, estimated, ...reportedAs(spend) },
+      kind: { keyId, merchant, source, estimated, ...reportedAs(spend), ...(keyTags && { keyTags }) },
       traceId: usage.traceId ?? null,
       measures: sign === 1 ? measures : measuresOf((measure) => 0 - measures[measure]),
     },

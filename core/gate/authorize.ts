@@ -3,25 +3,27 @@ import * as Effect from "effect/Effect"
 import { Deployment } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
-import { Conflict } from "../../ports/model/errors.ts"
+import { Conflict, StorageUnavailable } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
 import { type MerchantLookup, NO_LOOKUP } from "../../ports/model/score.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
 import { currentAgent } from "../access/authenticate.ts"
 
 import { proposeIncreaseForCalls } from "../approvals/propose.ts"
-import { attribute } from "../budgets/labels.ts"
 import { tightest } from "../budgets/lines.ts"
+import { startCounting, uncountedIn } from "../budgets/manage.ts"
+import { REFUSALS } from "../budgets/refusals.ts"
 import { oncePer, remember } from "../ledger/memo.ts"
-import { MINUTE_MS } from "../ledger/time.ts"
-import { earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
-import { merchantOf } from "../scoring/score.ts"
+import { MINUTE_MS, utcDay } from "../ledger/time.ts"
+import { earlierWrite, type Moment, type Plan, transact, warnOnce } from "../ledger/transact.ts"
 import { maxApproved } from "./breakpoints.ts"
+import { type Case, caseAt, caseOf, sameReading } from "./case.ts"
+import { type Decision, replay } from "./decision.ts"
 import { recommendAtGate } from "./explain.ts"
-import { type Case, factsAt } from "./facts.ts"
-import { asksForIncrease, type Decision, decide, replay } from "./plan.ts"
-import { requestFingerprint, spendFingerprint } from "./request.ts"
-import { rule } from "./verdict.ts"
+import { factsAt } from "./facts.ts"
+import { asksForIncrease, planSpend } from "./plan.ts"
+import { verdictOn } from "./verdict.ts"
 
 const LOOKUP_LIFETIME_MS = 5 * MINUTE_MS
 
@@ -32,88 +34,131 @@ const lookupsBy = oncePer((_: MerchantCheck["Type"]) => new Map<string, { lookup
  * The last gives undefined, since a retry on a ledger that has moved may need the answer after all.
  */
 const lookUp = Effect.fnUntraced(function* (moment: Moment, key: ApiKey, spend: Case) {
-  const target = spend.merchant?.target ?? null
+  const target = spend.request.source === "tool" ? null : (spend.merchant?.target ?? null)
   if (target === null) return NO_LOOKUP
   const merchants = yield* MerchantCheck
   const recent = lookupsBy(merchants).get(target)
   if (recent !== undefined && moment.nowMs < recent.atMs + LOOKUP_LIFETIME_MS) return recent.lookup
   const atBest = factsAt(moment, key, spend, "trusted")
-  if (rule(atBest, spend.request.amountMicros, "approved").verdict === "block" && maxApproved(atBest) === 0)
+  if (verdictOn(atBest, spend.request.amountMicros, "approved").verdict === "block" && maxApproved(atBest) === 0)
     return undefined
   const lookup = yield* merchants.check(target)
   if (lookup.verdict !== null) remember(lookupsBy(merchants), target, { lookup, atMs: moment.nowMs })
   return lookup
 })
 
-const onlyHoldsRefuse = ({ refusedBy }: Decision, amountMicros: number) =>
+const onlyHoldsRefuse = ({ refusedBy, amountMicros }: Decision) =>
   refusedBy.length > 0 && refusedBy.every((line) => line.counter.spentMicros + amountMicros <= line.limitMicros)
 
-interface Attempt {
+export interface AuthorizeOptions {
+  /** How long to wait for a human, if one is asked. The host may cap it. */
+  readonly waitMs?: number | undefined
+  /** How long to wait for other holds to close, if only they are in the way. */
+  readonly patienceMs?: number | undefined
+  /** Told the action's id when a wait for a human begins. */
+  readonly onWait?: ((actionId: string) => void) | undefined
+  /** Told of a new hold as it is stored, even if the caller is interrupted before it hears the answer. */
+  readonly onHold?: ((spendId: string) => void) | undefined
+  /** For work that can be made smaller: an amount that fits in what the budgets have left, or null if none will do. */
+  readonly shrink?: ((roomMicros: Micros) => Micros | null) | undefined
+}
+
+interface Attempt extends Pick<AuthorizeOptions, "onHold" | "shrink"> {
+  /** While true, a refusal that only other holds cause is returned unwritten. */
   readonly patient?: boolean
+  /** A backtest keeps the budgets as the journal has them. */
+  readonly replaying?: boolean
   /** Kept for the next try, once it is known. */
   lookup?: MerchantLookup | undefined
 }
 
+/** The snapshot showed that the case must be read for again. */
+class Reread {
+  constructor(
+    readonly spend: Case,
+    readonly uncounted = false,
+  ) {}
+}
+
+const shrunk = (moment: Moment, key: ApiKey, spend: Case, shrink: Attempt["shrink"]): Case => {
+  if (shrink === undefined) return spend
+  const { lines, observing } = factsAt(moment, key, spend, null)
+  const roomMicros = tightest(lines.filter(({ budget }) => budget.policy !== "warn"))?.remainingMicros ?? Infinity
+  const amountMicros = !observing && spend.request.amountMicros > roomMicros ? shrink(roomMicros) : null
+  return amountMicros === null ? spend : { ...spend, request: { ...spend.request, amountMicros } }
+}
+
 // At the top level, since V8 builds a new prototype for each generator function that it calls.
-const plan = Effect.fnUntraced(function* (moment: Moment, spend: Case, attempt: Attempt) {
+const plan = Effect.fnUntraced(function* (moment: Moment, agent: ApiKey, asRead: Case, attempt: Attempt) {
   const { standing } = moment
-  const key = yield* currentAgent(standing)
+  const only = (result: Decision | Reread): Plan<Decision | Reread> => ({ result })
+  const key = yield* currentAgent(moment, agent)
+  if (!attempt.replaying && uncountedIn(standing.settings).length > 0) return only(new Reread(asRead, true))
+  const spend = caseAt(moment, key, shrunk(moment, key, asRead, attempt.shrink))
+  if (!sameReading(spend, asRead))
+    return only(new Reread(attempt.shrink ? { ...spend, request: asRead.request } : spend))
+
   const earlier = yield* earlierWrite(standing.receipts, spend.receipt)
   const held = standing.spends.find(({ id }) => id === earlier)
   if (held !== undefined && held.status !== "held") {
     const message = `This idempotency key's spend, ${held.id}, is already ${held.status}. Use a new key for a new payment.`
     return yield* new Conflict({ code: "spend_closed", message })
   }
-  if (held !== undefined && !standing.settings.frozen && !key.frozen)
-    return { result: replay(moment, key, spend, held) } as Plan<Decision>
+  if (held !== undefined && !standing.settings.frozen && !key.frozen) return only(replay(moment, key, spend, held))
+
   attempt.lookup ??= yield* lookUp(moment, key, spend)
-  const decided = yield* decide(moment, key, spend, attempt.lookup ?? NO_LOOKUP)
-  return attempt.patient && onlyHoldsRefuse(decided.result, spend.request.amountMicros)
-    ? { result: decided.result }
-    : decided
+  const { result, draft } = yield* planSpend(moment, key, spend, attempt.lookup ?? NO_LOOKUP)
+  if (attempt.patient && onlyHoldsRefuse(result)) return only(result)
+  const { spendId } = result
+  const { onHold } = attempt
+  return { result, draft, onCommit: onHold && spendId !== null ? () => onHold(spendId) : undefined }
 })
 
-/** One read and one write. While `patient`, a refusal that only other holds cause is returned unwritten. */
-export const judgeOnce = Effect.fnUntraced(function* (
+const MAX_REREADS = 8
+
+/** One read and one write, unless the read shows that the key, a tool's price or the budgets are not as assumed. */
+export const authorizeOnce = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, options: Attempt = {}) {
+  const attempt = { ...options }
+  let spend = caseOf(agent, request, (yield* Deployment).microThresholdUsd)
+  for (let reads = 0; reads < MAX_REREADS; reads++) {
+    const asRead = spend
+    const query = {
+      keyId: agent.id,
+      labels: spend.attributed.labels,
+      fingerprint: spend.fingerprint,
+      actionId: request.actionId ?? undefined,
+      receiptNames: spend.receipt ? [spend.receipt.name, REFUSALS] : [REFUSALS],
+    }
+    const result: Decision | Reread = yield* transact(agent, query, (moment) => plan(moment, agent, asRead, attempt))
+    if (!(result instanceof Reread)) return result
+    if (result.uncounted) yield* startCounting
+    spend = result.spend
+  }
+  return yield* new StorageUnavailable({ cause: "the settings kept changing under the spend" })
+})
+
+const authorizePatiently = Effect.fnUntraced(function* (
   agent: ApiKey,
   request: SpendRequest,
-  options: { readonly patient?: boolean; readonly lookup?: MerchantLookup } = {},
+  options: AuthorizeOptions,
 ) {
-  const { microThresholdUsd } = yield* Deployment
-  const merchant = merchantOf(request)
-  const receipt =
-    request.idempotencyKey === null
-      ? null
-      : { name: `spend:${request.idempotencyKey}`, fingerprint: requestFingerprint(request) }
-  const fingerprint = spendFingerprint(request)
-  const spend: Case = {
-    request,
-    merchant,
-    attributed: attribute(agent, request, merchant),
-    fingerprint,
-    receipt,
-    microThresholdUsd,
-  }
-  const query = {
-    keyId: agent.id,
-    labels: spend.attributed.labels,
-    fingerprint,
-    actionId: request.actionId ?? undefined,
-    receiptNames: receipt ? [receipt.name] : undefined,
-  }
-  const attempt = { ...options }
-  return yield* transact(agent, query, (moment) => plan(moment, spend, attempt))
-})
-
-const judgePatiently = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, patienceMs: number) {
-  const deadlineMs = (yield* Clock.currentTimeMillis) + patienceMs
+  const deadlineMs = (yield* Clock.currentTimeMillis) + (options.patienceMs ?? 0)
   for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 1.5, 2000)) {
     const leftMs = deadlineMs - (yield* Clock.currentTimeMillis)
-    const decision = yield* judgeOnce(agent, request, { patient: leftMs > 0 })
-    if (leftMs <= 0 || !onlyHoldsRefuse(decision, request.amountMicros)) return decision
+    const decision = yield* authorizeOnce(agent, request, { ...options, patient: leftMs > 0 })
+    if (leftMs <= 0 || !onlyHoldsRefuse(decision)) return decision
     yield* Effect.sleep(Math.min(pauseMs, leftMs))
   }
 })
+
+/** Once a day for each key, since its loop would otherwise go on unseen. */
+const warnOfRepeats = ({ id, label, tags }: ApiKey, { reasonCodes, checkedAtMs }: Decision) =>
+  warnOnce(
+    { id, label },
+    `repeats:${id}:${utcDay(checkedAtMs)}`,
+    { type: "spend.repeated", key: { id, label }, reasonCodes },
+    tags,
+  )
 
 const askForIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, decision: Decision) {
   const line = tightest(decision.refusedBy)
@@ -132,15 +177,6 @@ const askForIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: Spen
   return rejected
 })
 
-export interface AuthorizeOptions {
-  /** How long to wait for a human, if one is asked. The host may cap it. */
-  readonly waitMs?: number | undefined
-  /** How long to wait for other holds to close, if only they are in the way. */
-  readonly patienceMs?: number | undefined
-  /** Told the action's id when a wait for a human begins. */
-  readonly onWait?: ((actionId: string) => void) | undefined
-}
-
 /** The gate. An `approve` has already been held against every matching budget. */
 export const authorize = Effect.fnUntraced(function* (
   agent: ApiKey,
@@ -149,8 +185,9 @@ export const authorize = Effect.fnUntraced(function* (
 ) {
   const { waitMs = 0, patienceMs = 0 } = options
   const decision: Decision = yield* patienceMs > 0
-    ? judgePatiently(agent, request, patienceMs)
-    : judgeOnce(agent, request)
+    ? authorizePatiently(agent, request, options)
+    : authorizeOnce(agent, request, options)
+  if (decision.unrecorded && decision.verdict === "block") yield* warnOfRepeats(agent, decision)
   if (asksForIncrease(request, decision.reasonCodes)) return yield* askForIncrease(agent, request, decision)
   const { actionId } = decision
   if (decision.verdict !== "ask_human" || actionId === null || waitMs <= 0) return decision
@@ -162,5 +199,5 @@ export const authorize = Effect.fnUntraced(function* (
     Math.min(waitMs, maxWaitSeconds * 1000, (decision.actionExpiresAtMs ?? 0) - decision.checkedAtMs),
   )
   // Naming the action keeps a waiter who lost the approval to another from opening a second request.
-  return yield* judgeOnce(agent, { ...request, actionId })
+  return yield* authorizeOnce(agent, { ...request, actionId }, options)
 })

@@ -1,6 +1,8 @@
 import { MAX_AMOUNT_MICROS, type Micros, toMicros, toUsd } from "../../ports/model/money.ts"
 import { amountPenalty, THRESHOLDS } from "../scoring/v1.ts"
-import { type Facts, rule } from "./verdict.ts"
+import type { CompiledRule } from "./conditions.ts"
+import type { Facts } from "./facts.ts"
+import { verdictOn } from "./verdict.ts"
 
 const largestByPenalty = new Map<number, Micros>()
 
@@ -18,11 +20,8 @@ const largestCosting = (penalty: number): Micros => {
   return low
 }
 
-/**
- * Ascending amounts that cut 0 to the ledger's maximum into ranges with one ruling each. Each is the last of its
- * range, so the first is 0 and the last is the maximum.
- */
-export const breakpoints = (facts: Facts): ReadonlyArray<Micros> => {
+/** The last amounts of the ranges within which the verdict cannot change, in no order. */
+const cutsOf = (facts: Facts): Array<Micros> => {
   const cuts = [
     toMicros(Math.min(facts.microThresholdUsd, 2 * toUsd(MAX_AMOUNT_MICROS)), "ceil") - 1,
     largestCosting(facts.risk.points - THRESHOLDS.approve_min_score),
@@ -32,16 +31,55 @@ export const breakpoints = (facts: Facts): ReadonlyArray<Micros> => {
   ]
   for (const { overMicros, upToMicros } of facts.rules) cuts.push(overMicros, upToMicros)
   for (const { remainingMicros } of facts.lines) cuts.push(remainingMicros)
-  const inside = new Set(cuts.filter((cut) => cut > 0 && cut < MAX_AMOUNT_MICROS))
+  return cuts
+}
+
+/**
+ * Ascending amounts that cut 0 to the ledger's maximum into ranges with one verdict each. Each is the last of its
+ * range, so the first is 0 and the last is the maximum.
+ */
+export const breakpoints = (facts: Facts): ReadonlyArray<Micros> => {
+  const inside = new Set(cutsOf(facts).filter((cut) => cut > 0 && cut < MAX_AMOUNT_MICROS))
   return [0, ...[...inside].sort((a, b) => a - b), MAX_AMOUNT_MICROS]
+}
+
+/** Rules that act alike and whose bands touch, as one. They nearly always come in the order of their lower bounds. */
+const merged = (rules: ReadonlyArray<CompiledRule>): Array<CompiledRule> => {
+  const runs: Array<{ readonly first: CompiledRule; upToMicros: Micros }> = []
+  const latest: Record<string, (typeof runs)[number] | undefined> = {}
+  for (const each of rules) {
+    const kind = each.rule.skip_allowance ? "unmetered" : each.rule.effect
+    const run = latest[kind]
+    if (run !== undefined && run.first.overMicros <= each.overMicros && each.overMicros <= run.upToMicros) {
+      run.upToMicros = Math.max(run.upToMicros, each.upToMicros)
+    } else {
+      const started = { first: each, upToMicros: each.upToMicros }
+      latest[kind] = started
+      runs.push(started)
+    }
+  }
+  return runs.map(({ first, upToMicros }) => (upToMicros === first.upToMicros ? first : { ...first, upToMicros }))
+}
+
+/** Walks on from an amount up to which all is approved, for as long as that stays so. */
+const approvedFrom = (facts: Facts, fromMicros: Micros): Micros => {
+  const cuts = cutsOf(facts)
+  let approved = fromMicros
+  while (approved < MAX_AMOUNT_MICROS) {
+    let next = MAX_AMOUNT_MICROS
+    for (const cut of cuts) if (cut > approved && cut < next) next = cut
+    if (verdictOn(facts, next).verdict !== "approve") break
+    approved = next
+  }
+  return approved
 }
 
 /** Every positive amount up to this is approved with no human; 0 if none is. */
 export const maxApproved = (facts: Facts): Micros => {
-  let approved = 0
-  for (const cut of breakpoints(facts).slice(1)) {
-    if (rule(facts, cut).verdict !== "approve") break
-    approved = cut
-  }
-  return approved
+  if (facts.observing && verdictOn(facts, 1).verdict === "approve") return MAX_AMOUNT_MICROS
+  if (facts.rules.length <= 1) return approvedFrom(facts, 0)
+  // What passes with no approve rule passes with them all, so their bands need be walked only beyond that.
+  const rules = merged(facts.rules)
+  const unaided = approvedFrom({ ...facts, rules: rules.filter(({ tightens }) => tightens) }, 0)
+  return approvedFrom({ ...facts, rules }, unaided)
 }

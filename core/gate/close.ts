@@ -3,14 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { Conflict, Forbidden, type NotFound, notFound } from "../../ports/model/errors.ts"
 import type { JournalEvent } from "../../ports/model/journal.ts"
-import type { Actor, ApiKey } from "../../ports/model/key.ts"
+import type { Actor, ApiKey, Caller } from "../../ports/model/key.ts"
 import { formatMicros, type Micros } from "../../ports/model/money.ts"
 import type { Spend, Usage } from "../../ports/model/spend.ts"
 import { Records } from "../../ports/records.ts"
 import { currentAgent } from "../access/authenticate.ts"
+import { administer } from "../access/authority.ts"
 import { book } from "../budgets/booking.ts"
 import { DAY_MS } from "../ledger/time.ts"
 import { type Moment, observe, type Plan, SYSTEM, transact } from "../ledger/transact.ts"
+import { isMetered } from "./case.ts"
 import type { SettleBody } from "./request.ts"
 
 export type Outcome =
@@ -51,8 +53,8 @@ const closed = (before: Spend, outcome: Outcome, nowMs: number): Spend => {
     revision: before.revision + 1,
     status: outcome.status,
     amountMicros,
-    // Nothing refunds the allowance, or a loop of holds and releases would never reach a human.
-    allowanceMicros: before.allowanceMicros === null ? null : Math.max(before.allowanceMicros, amountMicros),
+    // Nothing refunds what the hold drew on the allowance, or a loop of holds and releases would never reach a human.
+    allowanceMicros: before.allowanceMicros === null ? null : Math.max(before.heldMicros, amountMicros),
     estimated: settlement?.estimated ?? false,
     swept: false,
     actionId: before.actionId ?? settlement?.actionId ?? null,
@@ -97,16 +99,20 @@ const planClose = (moment: Moment, before: Spend, outcome: Outcome): Either.Eith
 export const closeSpend = (agent: ApiKey, id: string, outcome: Outcome) =>
   transact(agent, { keyId: agent.id, spendIds: [id] }, (moment) =>
     Either.flatMap(
-      Either.flatMap(currentAgent(moment.standing), () => spendIn(moment, id, agent.id)),
+      Either.flatMap(currentAgent(moment, agent), () => spendIn(moment, id, agent.id)),
       (before): Either.Either<Plan<Spend>, Conflict | Forbidden> =>
-        before.source === "llm"
-          ? Either.left(new Forbidden({ message: `Spend ${id} is a model call. The proxy settles it, not the agent.` }))
+        isMetered(before)
+          ? Either.left(
+              new Forbidden({
+                message: `Spend ${id} is a ${before.source === "llm" ? "model call. The proxy" : "tool call. The gate"} settles it, not the agent.`,
+              }),
+            )
           : planClose(moment, before, outcome),
     ),
   )
 
-/** The proxy closes a model call's hold. The money has moved, so this works even if the key was revoked meanwhile. */
-export const closeModelCall = (agent: Actor, id: string, outcome: Outcome) =>
+/** For whoever ran the work. The money has moved, so this works even if the key was revoked meanwhile. */
+export const closeMetered = (agent: Actor, id: string, outcome: Outcome) =>
   transact(agent, { spendIds: [id] }, (moment) =>
     Either.flatMap(spendIn(moment, id, agent.id), (before) => planClose(moment, before, outcome)),
   )
@@ -115,12 +121,17 @@ export const getSpend = (agent: ApiKey, id: string) =>
   Effect.flatMap(observe({ spendIds: [id] }), (moment) => spendIn(moment, id, agent.id))
 
 /** The owner sets what a spend really cost, whatever state it is in. The journal keeps what it said before. */
-export const correctSpend = (owner: Actor, id: string, amountMicros: Micros, reason: string) =>
-  transact(owner, { spendIds: [id] }, (moment) =>
-    Either.flatMap(spendIn(moment, id), (before) => {
-      const after = closed(before, { status: "settled", amountMicros }, moment.nowMs)
-      return rebook(moment, before, after, { type: "spend.corrected", ...closing(before, after), reason })
-    }),
+export const correctSpend = (owner: Caller, id: string, amountMicros: Micros, reason: string) =>
+  administer(
+    owner,
+    "configure",
+    { spendIds: [id] },
+    (moment) =>
+      Either.flatMap(spendIn(moment, id), (before) => {
+        const after = closed(before, { status: "settled", amountMicros }, moment.nowMs)
+        return rebook(moment, before, after, { type: "spend.corrected", ...closing(before, after), reason })
+      }),
+    { again: (moment) => spendIn(moment, id) },
   )
 
 /** Marks these holds as settled in full and estimated. That changes no remainder. Returns how many were still held. */

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Receipt } from "../../ports/ledger.ts"
 import { newId } from "../../ports/model/id.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { keyTagsOf } from "../../ports/model/scope.ts"
 import type { ReportedCost, Spend } from "../../ports/model/spend.ts"
 import { currentAgent } from "../access/authenticate.ts"
 import { book } from "../budgets/booking.ts"
@@ -34,6 +35,7 @@ const spendOf = (agent: ApiKey, cost: ReportedCost, attributed: Attributed, nowM
   createdAtMs: nowMs,
   closedAtMs: nowMs,
   ...attributed,
+  ...(keyTagsOf(agent) && { keyTags: agent.tags }),
 })
 
 /**
@@ -41,6 +43,15 @@ const spendOf = (agent: ApiKey, cost: ReportedCost, attributed: Attributed, nowM
  * and no freeze refuses them. Like a proxied call, each counts as an `api_call` at its provider.
  */
 export const reportCosts = Effect.fnUntraced(function* (agent: ApiKey, costs: ReadonlyArray<ReportedCost>) {
+  for (let key = agent; ; ) {
+    const outcome = yield* recordAs(key, costs)
+    if (!("id" in outcome)) return outcome
+    key = outcome
+  }
+})
+
+/** Gives the key instead, if it has been edited, and so may label the costs otherwise. */
+const recordAs = Effect.fnUntraced(function* (agent: ApiKey, costs: ReadonlyArray<ReportedCost>) {
   const reports = yield* Effect.forEach(
     costs,
     Effect.fnUntraced(function* (cost) {
@@ -60,7 +71,8 @@ export const reportCosts = Effect.fnUntraced(function* (agent: ApiKey, costs: Re
     agent,
     query,
     Effect.fnUntraced(function* (moment) {
-      yield* currentAgent(moment.standing)
+      const key = yield* currentAgent(moment, agent)
+      if (key.revision !== agent.revision) return { result: key } as Plan<ReadonlyArray<Recorded> | ApiKey>
       const spends = new Map(moment.standing.spends.map((spend) => [spend.id, spend]))
       const receipts: Array<Receipt> = []
       const added: Array<{ readonly cost: ReportedCost; readonly after: Spend; readonly before: null }> = []
@@ -79,7 +91,7 @@ export const reportCosts = Effect.fnUntraced(function* (agent: ApiKey, costs: Re
         costs: added.map(({ cost, after }) => ({ ...cost, spendId: after.id })),
       } as const
       const draft = added.length === 0 ? undefined : { event, receipts, ...(yield* book(moment, added)) }
-      const plan: Plan<ReadonlyArray<Recorded>> = { result, draft }
+      const plan: Plan<ReadonlyArray<Recorded> | ApiKey> = { result, draft }
       return plan
     }),
   )

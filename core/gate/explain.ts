@@ -1,12 +1,17 @@
 import type { Action } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
-import { formatMicros } from "../../ports/model/money.ts"
+import { formatMicros, type Micros, toUsd } from "../../ports/model/money.ts"
+import type { MerchantLookup } from "../../ports/model/score.ts"
 import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
-import { describeLine } from "../budgets/lines.ts"
+import { namedLabel } from "../budgets/labels.ts"
+import { describeLine, isUnnamed } from "../budgets/lines.ts"
 import { resetsAtMs } from "../budgets/period.ts"
 import { isoTime } from "../ledger/time.ts"
+import { explainScore } from "../scoring/explain.ts"
+import { type Rating, rate } from "../scoring/v1.ts"
 import { explainWallet } from "../scoring/wallet.ts"
-import type { Facts, Ruling } from "./verdict.ts"
+import type { Facts } from "./facts.ts"
+import type { GateVerdict } from "./verdict.ts"
 
 const overLine = (amount: string, line: BudgetLine): string => {
   const { counter, remainingMicros, limitMicros } = line
@@ -16,16 +21,16 @@ const overLine = (amount: string, line: BudgetLine): string => {
   return `${amount} is more than the ${formatMicros(remainingMicros)} left in the ${describeLine(line)} (${figures}). ${reset}`
 }
 
-/** Why the gate ruled as it did. The score's own reasons follow these. */
-export const explainRuling = (
+/** Why the gate said what it did. The score's own reasons follow these. */
+const groundsOf = (
   request: SpendRequest,
   facts: Facts,
-  ruling: Ruling,
+  said: GateVerdict,
   action: Action | null,
 ): ReadonlyArray<string> => {
-  const amount = formatMicros(request.amountMicros)
-  const byRules = (verb: string) => ruling.rules.map(({ name }) => `The owner's rule "${name}" ${verb}.`).sort()
-  const explain = (code: ReasonCode): string | ReadonlyArray<string> => {
+  const amount = facts.amountUnknown ? "An unknown amount" : formatMicros(request.amountMicros)
+  const byRules = (verb: string) => said.rules.map(({ name }) => `The owner's rule "${name}" ${verb}.`).sort()
+  const sentencesFor = (code: ReasonCode): string | ReadonlyArray<string> => {
     switch (code) {
       case "frozen":
         return "The owner has frozen spending."
@@ -44,7 +49,7 @@ export const explainRuling = (
       case "over_soft_budget": {
         const own = `${amount} is more than the ${formatMicros(facts.suppliedMicros)} left in the budget that the request gave.`
         return [
-          ...ruling.lines.map((line) => overLine(amount, line)),
+          ...said.lines.map((line) => overLine(amount, line)),
           ...(request.amountMicros > facts.suppliedMicros ? [own] : []),
         ]
       }
@@ -60,26 +65,82 @@ export const explainRuling = (
         return `${amount} is more than the ${formatMicros(facts.allowanceRemainingMicros)} that this key may still spend today without a human.`
       case "merchant_unchecked":
         return "The merchant could not be looked up, so only local rules judged it."
+      case "entity_required":
+        return said.lines.map(
+          ({ budget }) =>
+            `The owner's budget needs every spend to name its ${budget.entityType === "tag" ? `tag ${budget.entityId.replace(/=?\*$/, "")}`.trim() : budget.entityType}, and this one does not.`,
+        )
+      case "tool_unlisted":
+        return "The owner's policy does not list this tool, and blocks those that it does not list."
+      case "amount_unknown":
+        return "The owner's policy cannot tell what this call would cost, so a human must decide."
+      case "observed":
+        return [
+          `The gate is only observing. Enforcing, it would have ${said.wouldHave?.verdict === "block" ? "blocked this spend" : "asked a human"}.`,
+          ...(said.wouldHave === undefined ? [] : groundsOf(request, facts, said.wouldHave, action)),
+        ]
       // The score's own reasons say these.
       case "merchant_blocked":
       case "score_ok":
         return []
     }
   }
-  return ruling.codes.flatMap(explain)
+  return said.codes.flatMap(sentencesFor)
+}
+
+export const scoreOf = (request: SpendRequest, facts: Facts) => {
+  const usd = (micros: Micros | null) => (micros === null ? null : toUsd(micros))
+  const money = {
+    currency: request.currency,
+    amountUsd: toUsd(request.amountMicros),
+    dailyRemainingUsd: usd(request.dailyRemainingMicros),
+    monthlyRemainingUsd: usd(request.monthlyRemainingMicros),
+  }
+  const rating = rate(facts.risk, money, facts.microThresholdUsd)
+  return { rating, reasons: explainScore(money, facts.risk, rating, facts.microThresholdUsd) }
+}
+
+export interface Explanation {
+  readonly rating: Rating
+  readonly reasons: ReadonlyArray<string>
+  readonly reasonCodes: ReadonlyArray<ReasonCode>
+}
+
+/** After these, how the spend scored is beside the point, and would only bury the reason. */
+const REGARDLESS_OF_SCORE: ReadonlySet<ReasonCode | undefined> = new Set([
+  "frozen",
+  "over_budget",
+  "approval_rejected",
+  "entity_required",
+])
+
+export const explain = (
+  request: SpendRequest,
+  facts: Facts,
+  said: GateVerdict,
+  consulted: Action | null,
+  lookup: MerchantLookup,
+): Explanation => {
+  const codes = lookup.error === null ? said.codes : [...said.codes, "merchant_unchecked" as const]
+  const askedFor =
+    codes[0] === "approval_pending" && consulted?.subject.kind === "spend" ? consulted.subject.reasonCodes : []
+  const { rating, reasons: scoring } = scoreOf(request, facts)
+  const grounds = groundsOf(request, facts, lookup.error === null ? said : { ...said, codes }, consulted)
+  const reasons = facts.amountUnknown || REGARDLESS_OF_SCORE.has(codes[0]) ? grounds : [...grounds, ...scoring]
+  return { rating, reasons, reasonCodes: [...new Set([...codes, ...askedFor])] }
 }
 
 export const recommendAtGate = ({
   verdict,
   codes,
   lines: [line],
-}: Pick<Ruling, "verdict" | "codes" | "lines">): string => {
+}: Pick<GateVerdict, "verdict" | "codes" | "lines">): string => {
   if (verdict === "approve") return "Go ahead and pay. Then settle the spend, or release it if nothing was paid."
   if (verdict === "ask_human")
     return "Do not pay yet. A human has been asked: repeat this same request to wait for the answer or to use it."
   if (!codes.includes("over_budget")) return "Do not pay, and do not reword or split the spend."
   if (line === undefined) return "Do not pay. Spend less, or wait until your own budget has room."
   const entity =
-    line.budget.entityId === "*" && line.entityId !== "*" ? ` and entityId ${JSON.stringify(line.entityId)}` : ""
+    namedLabel(line.budget) === null && !isUnnamed(line) ? ` and entityId ${JSON.stringify(line.entityId)}` : ""
   return `Do not pay. Spend less, wait, or call request_budget_increase with budgetId "${line.budget.id}"${entity}.`
 }

@@ -83,25 +83,21 @@ export const parseSpendRequest = (input: unknown, headerKey?: string): Either.Ei
     return Either.right({ request, waitSeconds: body.wait_seconds })
   })
 
-/** What makes two requests the same spend to an approver. A retried prompt never repeats, so a model call is its model. */
+/** What makes two requests the same spend to an approver. Stored actions and receipts have it, so it must not change. */
 export const spendFingerprint = (request: SpendRequest): string =>
-  JSON.stringify(
-    request.source === "llm"
-      ? [request.source, request.merchant, request.model]
-      : [
-          request.source,
-          request.amountMicros,
-          request.currency,
-          request.category,
-          request.merchant,
-          request.agentId,
-          request.sessionId,
-          request.customer,
-          Object.entries(request.tags).sort(([a], [b]) => (a < b ? -1 : 1)),
-          request.fromWallet,
-          request.allowedWallets?.toSorted(),
-        ],
-  )
+  JSON.stringify([
+    request.source,
+    request.amountMicros,
+    request.currency,
+    request.category,
+    request.merchant,
+    request.agentId,
+    request.sessionId,
+    request.customer,
+    Object.entries(request.tags).sort(([a], [b]) => (a < b ? -1 : 1)),
+    request.fromWallet,
+    request.allowedWallets?.toSorted(),
+  ])
 
 /** What makes two requests the same under one idempotency key: everything but how the caller waits. */
 export const requestFingerprint = (request: SpendRequest): string =>

@@ -3,6 +3,8 @@ import * as Effect from "effect/Effect"
 import { Ledger } from "../../ports/ledger.ts"
 import { Payments } from "../../ports/payments.ts"
 import { Quotas } from "../../ports/quotas.ts"
+import { warnOfExpiries } from "../access/keys.ts"
+import { startCounting } from "../budgets/manage.ts"
 import { DAY_MS, utcDay } from "../ledger/time.ts"
 import { sweepOldHolds } from "./close.ts"
 
@@ -14,5 +16,7 @@ export const sweep = Effect.fnUntraced(function* (maxBatches: number) {
   yield* (yield* Quotas).dropBefore(utcDay(nowMs - DAY_MS))
   yield* (yield* Payments).expireResults(nowMs - PAID_RESULT_DAYS * DAY_MS)
   yield* (yield* Ledger).dropEndedCounters
+  yield* startCounting
+  yield* warnOfExpiries(nowMs)
   return yield* sweepOldHolds(maxBatches)
 })

@@ -1,70 +1,17 @@
 import type { BudgetLine, BudgetPolicy } from "../../ports/model/budget.ts"
-import type { ApiKey } from "../../ports/model/key.ts"
 import { type Micros, toUsd } from "../../ports/model/money.ts"
-import type { Policy, Rule } from "../../ports/model/policy.ts"
-import type { MerchantVerdict, Verdict } from "../../ports/model/score.ts"
-import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
-import type { Merchant } from "../scoring/merchant.ts"
-import { assessRisk, type Risk, rate, WEIGHTS } from "../scoring/v1.ts"
-import { checkWallet } from "../scoring/wallet.ts"
-import { type CompiledRule, compilePolicy, covers, matchesAmount, matchesTraits } from "./conditions.ts"
-
-/** Everything that a verdict depends on, except the amount and any approval. */
-export interface Facts {
-  readonly frozen: boolean
-  readonly risk: Risk
-  readonly walletBlock: "dev_wallet" | "unauthorized_wallet" | null
-  /** The rules whose conditions hold, amounts aside. */
-  readonly rules: ReadonlyArray<CompiledRule>
-  readonly lines: ReadonlyArray<BudgetLine>
-  /** The least of the remaining budgets that the caller supplied. */
-  readonly suppliedMicros: Micros
-  readonly allowanceRemainingMicros: Micros
-  readonly onLowScore: Policy["on_low_score"]
-  readonly microThresholdUsd: number
-}
-
-export interface Circumstances {
-  readonly policy: Policy
-  readonly frozen: boolean
-  readonly key: Pick<ApiKey, "id" | "frozen" | "allowedWallets">
-  readonly merchant: Merchant | null
-  readonly merchantVerdict: MerchantVerdict | null
-  readonly lines: ReadonlyArray<BudgetLine>
-  readonly allowanceRemainingMicros: Micros
-  readonly microThresholdUsd: number
-}
-
-export const factsOf = (request: SpendRequest, circumstances: Circumstances): Facts => {
-  const { policy, key, merchant } = circumstances
-  const { rules, knownMerchants } = compilePolicy(policy)
-  // An agent's hints can only count against it. Only the owner can vouch for a merchant.
-  const hints = request.hints.filter((hint) => WEIGHTS.hints_up.includes(hint))
-  if (covers(knownMerchants, merchant)) hints.push("known_merchant")
-  const risk = assessRisk(
-    { category: request.category, currency: request.currency, hints },
-    merchant,
-    circumstances.merchantVerdict,
-  )
-  const traits = { merchant, category: risk.category, keyId: key.id, model: request.model, source: request.source }
-  const wallet = checkWallet(request.fromWallet, request.allowedWallets, key.allowedWallets).reason
-  return {
-    frozen: circumstances.frozen || key.frozen,
-    risk,
-    walletBlock: wallet === "wallet_unverified" ? null : wallet,
-    rules: rules.filter((rule) => matchesTraits(rule, traits)),
-    lines: circumstances.lines,
-    suppliedMicros: Math.min(request.dailyRemainingMicros ?? Infinity, request.monthlyRemainingMicros ?? Infinity),
-    allowanceRemainingMicros: circumstances.allowanceRemainingMicros,
-    onLowScore: policy.on_low_score,
-    microThresholdUsd: circumstances.microThresholdUsd,
-  }
-}
+import type { Rule } from "../../ports/model/policy.ts"
+import type { Verdict } from "../../ports/model/score.ts"
+import type { ReasonCode } from "../../ports/model/spend.ts"
+import { isUnnamed } from "../budgets/lines.ts"
+import { rate } from "../scoring/v1.ts"
+import { matchesAmount } from "./conditions.ts"
+import type { Facts } from "./facts.ts"
 
 /** What a human has said about this very spend. */
 export type HumanWord = "approved" | "pending" | "rejected" | null
 
-export interface Ruling {
+export interface GateVerdict {
   readonly verdict: Verdict
   readonly codes: ReadonlyArray<ReasonCode>
   /** The rules, and the budgets, that decided it. */
@@ -72,9 +19,11 @@ export interface Ruling {
   readonly lines: ReadonlyArray<BudgetLine>
   /** Approved with no human and no `skip_allowance`, so it draws on the allowance. */
   readonly unattended: boolean
+  /** What it would have been, had the gate not been only observing. */
+  readonly wouldHave?: GateVerdict | undefined
 }
 
-const ruling = (verdict: Verdict, codes: ReadonlyArray<ReasonCode>, by: Partial<Ruling> = {}): Ruling => ({
+const say = (verdict: Verdict, codes: ReadonlyArray<ReasonCode>, by: Partial<GateVerdict> = {}): GateVerdict => ({
   verdict,
   codes,
   rules: by.rules ?? [],
@@ -83,49 +32,57 @@ const ruling = (verdict: Verdict, codes: ReadonlyArray<ReasonCode>, by: Partial<
 })
 
 /** The gate's decision table. The first row that applies decides. */
-export const rule = (facts: Facts, amountMicros: Micros, human: HumanWord = null): Ruling => {
-  const matching = (effect: Verdict) =>
-    facts.rules
-      .filter((each) => each.rule.effect === effect && matchesAmount(each, amountMicros))
-      .map((each) => each.rule)
+export const enforcedVerdict = (facts: Facts, amountMicros: Micros, human: HumanWord = null): GateVerdict => {
+  const { amountUnknown } = facts
+  const matched: Record<Verdict, Array<Rule>> = { approve: [], ask_human: [], block: [] }
+  for (const each of facts.rules)
+    if (amountUnknown || matchesAmount(each, amountMicros)) matched[each.rule.effect].push(each.rule)
   const over = (policy: BudgetPolicy) =>
-    facts.lines.filter((line) => line.budget.policy === policy && amountMicros > line.remainingMicros)
+    facts.lines.filter(
+      (line) => line.budget.policy === policy && (amountUnknown ? 1 : amountMicros) > line.remainingMicros,
+    )
 
-  if (facts.frozen) return ruling("block", ["frozen"])
+  if (facts.frozen) return say("block", ["frozen"])
 
-  const blocking = matching("block")
+  const unnamed = facts.lines.filter((line) => line.budget.unnamed === "block" && isUnnamed(line))
   const vetoes: Array<ReasonCode> = []
-  if (blocking.length > 0) vetoes.push("rule_block")
+  if (matched.block.length > 0) vetoes.push("rule_block")
+  if (facts.unlistedTool) vetoes.push("tool_unlisted")
+  if (unnamed.length > 0) vetoes.push("entity_required")
   if (facts.risk.merchantVerdict === "block") vetoes.push("merchant_blocked")
   if (facts.walletBlock !== null) vetoes.push(facts.walletBlock)
   if (human === "rejected") vetoes.push("approval_rejected")
-  if (vetoes.length > 0) return ruling("block", vetoes, { rules: blocking })
+  if (vetoes.length > 0) return say("block", vetoes, { rules: [...new Set(matched.block)], lines: unnamed })
 
   const strict = over("strict_block")
-  if (strict.length > 0 || amountMicros > facts.suppliedMicros)
-    return ruling("block", ["over_budget"], { lines: strict })
+  if (strict.length > 0 || amountMicros > facts.suppliedMicros) return say("block", ["over_budget"], { lines: strict })
 
-  if (human === "approved") return ruling("approve", ["human_approved"])
-  if (human === "pending") return ruling("ask_human", ["approval_pending"])
+  if (human === "approved") return say("approve", ["human_approved"])
+  if (human === "pending") return say("ask_human", ["approval_pending"])
+  if (amountUnknown) return say("ask_human", ["amount_unknown"])
 
-  const approving = matching("approve")
+  const approving = matched.approve
   const money = { amountUsd: toUsd(amountMicros), dailyRemainingUsd: null, monthlyRemainingUsd: null }
   const v1 = approving.length > 0 ? "approve" : rate(facts.risk, money, facts.microThresholdUsd).verdict
   if (v1 === "block" && facts.risk.merchantStatus !== "known" && facts.onLowScore === "block")
-    return ruling("block", ["low_score"])
+    return say("block", ["low_score"])
 
-  const asking = matching("ask_human")
-  if (asking.length > 0) return ruling("ask_human", ["rule_ask"], { rules: asking })
-
+  if (matched.ask_human.length > 0) return say("ask_human", ["rule_ask"], { rules: matched.ask_human })
   const soft = over("soft_block")
-  if (soft.length > 0) return ruling("ask_human", ["over_soft_budget"], { lines: soft })
+  if (soft.length > 0) return say("ask_human", ["over_soft_budget"], { lines: soft })
 
   const unmetered = approving.filter((each) => each.skip_allowance)
-  if (unmetered.length > 0) return ruling("approve", ["rule_approve"], { rules: unmetered })
+  if (unmetered.length > 0) return say("approve", ["rule_approve"], { rules: unmetered })
+  if (v1 !== "approve") return say("ask_human", ["needs_review"])
+  if (amountMicros > facts.allowanceRemainingMicros) return say("ask_human", ["unattended_limit"])
+  return say("approve", [approving.length > 0 ? "rule_approve" : "score_ok"], { rules: approving, unattended: true })
+}
 
-  if (v1 !== "approve") return ruling("ask_human", ["needs_review"])
-
-  if (amountMicros > facts.allowanceRemainingMicros) return ruling("ask_human", ["unattended_limit"])
-
-  return ruling("approve", [approving.length > 0 ? "rule_approve" : "score_ok"], { rules: approving, unattended: true })
+/** The table's verdict, unless the gate only observes. That never lifts a freeze, the wallet check, a rejection or an unknown amount. */
+export const verdictOn = (facts: Facts, amountMicros: Micros, human: HumanWord = null): GateVerdict => {
+  const enforced = enforcedVerdict(facts, amountMicros, human)
+  const stands = facts.frozen || facts.walletBlock !== null || facts.amountUnknown || human === "rejected"
+  return !facts.observing || stands || enforced.verdict === "approve"
+    ? enforced
+    : { ...say("approve", ["observed"]), wouldHave: enforced }
 }

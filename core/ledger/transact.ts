@@ -3,29 +3,39 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { type Change, Ledger, type Receipt, type Standing, type StandingQuery } from "../../ports/ledger.ts"
 import { Conflict, StorageUnavailable } from "../../ports/model/errors.ts"
+import type { Tags } from "../../ports/model/fields.ts"
 import { newId } from "../../ports/model/id.ts"
-import type { JournalEvent, Notice } from "../../ports/model/journal.ts"
-import type { Actor } from "../../ports/model/key.ts"
+import type { JournalEvent, Notice, Warning } from "../../ports/model/journal.ts"
+import type { Actor, Caller } from "../../ports/model/key.ts"
+import { keyTagsOf } from "../../ports/model/scope.ts"
+import { oncePer, remember } from "./memo.ts"
+import { isoTime, MINUTE_MS, utcDay } from "./time.ts"
 
-export const SYSTEM: Actor = { id: "system", label: null }
+export const SYSTEM: Caller = { id: "system", label: null, role: "owner", tags: {} }
 
 export interface Draft extends Omit<Change, "entry"> {
   readonly event: JournalEvent
   readonly notices?: ReadonlyArray<Notice> | undefined
   /** Later than now, for the rare change that must follow every earlier commit strictly. */
   readonly atMs?: number
+  /** Whose entry it is, where its records do not say. */
+  readonly keyTags?: Tags | undefined
 }
 
 export interface Plan<A> {
   readonly result: A
   /** Absent when there is nothing to write. */
   readonly draft?: Draft | undefined
+  /** Told that the draft was stored, even if the caller is interrupted meanwhile. */
+  readonly onCommit?: (() => void) | undefined
 }
 
 /** A snapshot, and the time at which to read it. A clock that steps back cannot take that time behind the last commit. */
 export interface Moment {
   readonly standing: Standing
   readonly nowMs: number
+  /** This process's own clock. */
+  readonly serverMs: number
 }
 
 export type Query = Omit<StandingQuery, "nowMs">
@@ -34,27 +44,40 @@ const observeOn = (ledger: Ledger["Type"], query: Query): Effect.Effect<Moment, 
   Effect.flatMap(Clock.currentTimeMillis, (clockMs) => {
     const { keyId, labels, spendIds, actionId, receiptNames, fingerprint } = query
     const read = ledger.standing({ nowMs: clockMs, keyId, labels, spendIds, actionId, receiptNames, fingerprint })
-    return Effect.map(read, (standing) => ({ standing, nowMs: Math.max(clockMs, standing.clockMs) }))
+    return Effect.map(read, (standing) => ({ standing, nowMs: Math.max(clockMs, standing.clockMs), serverMs: clockMs }))
   })
 
 export const observe = (query: Query): Effect.Effect<Moment, StorageUnavailable, Ledger> =>
   Effect.flatMap(Ledger, (ledger) => observeOn(ledger, query))
 
-/** Guards are ranges, so a refusal means that a limit or a state was crossed. That cannot happen often in a row. */
-const MAX_ATTEMPTS = 16
+/** A refusal means that a limit or a state was crossed, which is rare twice in a row unless many edits come at once. */
+const PROMPT_ATTEMPTS = 4
+const MAX_ATTEMPTS = 64
 
-/** Read, plan, commit; and plan again whenever the ledger has moved in a way that matters. */
-export const transact = Effect.fnUntraced(function* <A, E, R>(
+/** In real time, whatever clock the caller runs on: it is real writers that are in the way. */
+const backOff = (attempt: number) =>
+  Effect.promise(() => new Promise((resolve) => setTimeout(resolve, Math.random() * Math.min(2 ** attempt / 4, 250))))
+
+const keyTagsIn = ({ keyTags, action, spends, edit }: Draft, { key }: Standing): Tags | undefined => {
+  const record = action ?? (spends?.length === 1 ? spends[0] : undefined)
+  if (record !== undefined) return record.keyTags ?? key?.firstTags
+  const about = edit !== undefined && "key" in edit ? edit.key : key
+  return keyTags ?? (about === null || about.role === "owner" ? undefined : keyTagsOf(about))
+}
+
+const commitPlan = Effect.fnUntraced(function* <A, E, R>(
   actor: Actor,
   query: Query,
   plan: (moment: Moment) => Effect.Effect<Plan<A>, E, R>,
 ) {
   const ledger = yield* Ledger
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    if (attempt >= PROMPT_ATTEMPTS) yield* backOff(attempt)
     const moment = yield* observeOn(ledger, query)
-    const { result, draft } = yield* plan(moment)
+    const { result, draft, onCommit } = yield* plan(moment)
     if (draft === undefined) return result
     const { event, notices = [], atMs = moment.nowMs } = draft
+    const keyTags = keyTagsIn(draft, moment.standing)
     const entry = {
       id: newId("entry", atMs),
       atMs,
@@ -62,13 +85,61 @@ export const transact = Effect.fnUntraced(function* <A, E, R>(
       settingsVersion: moment.standing.settings.version,
       event,
       notices,
+      ...(keyTags && { keyTags }),
     }
-    const outcome = yield* Effect.either(ledger.commit({ entry, ...draft }))
+    const commit = ledger.commit({ entry, ...draft })
+    const outcome = yield* Effect.either(onCommit ? Effect.uninterruptible(Effect.map(commit, onCommit)) : commit)
     if (Either.isRight(outcome)) return result
     if (outcome.left._tag !== "GuardRefused") return yield* outcome.left
   }
   return yield* new StorageUnavailable({ cause: "the ledger kept changing under the write" })
 })
+
+const warnedOn = oncePer((_: Ledger["Type"]) => new Map<string, true>())
+
+/** Tells the owner something, once for each name. True if this process had not told it, or seen it told, before. */
+export const warnOnce = Effect.fnUntraced(function* (actor: Actor, name: string, event: Warning, keyTags?: Tags) {
+  const warned = warnedOn(yield* Ledger)
+  if (warned.has(name)) return false
+  const receipts = [{ keyId: SYSTEM.id, name, fingerprint: "", ref: "" }]
+  yield* commitPlan(actor, { keyId: SYSTEM.id, receiptNames: [name] }, ({ standing }) =>
+    Effect.succeed<Plan<void>>({
+      result: undefined,
+      draft: standing.receipts.length > 0 ? undefined : { event, notices: [event], receipts, keyTags },
+    }),
+  )
+  return remember(warned, name, true)
+})
+
+/** More than servers' clocks differ by. */
+const MAX_SKEW_MS = 5 * MINUTE_MS
+
+export const clockIsAhead = ({ nowMs, serverMs }: Moment): boolean => nowMs > serverMs + MAX_SKEW_MS
+
+const warnOfClock = ({ nowMs: ledgerMs, serverMs }: Moment) =>
+  Effect.flatMap(
+    warnOnce(SYSTEM, `clock:${utcDay(serverMs)}:${utcDay(ledgerMs)}`, { type: "clock.ahead", ledgerMs, serverMs }),
+    (fresh) =>
+      fresh
+        ? Effect.logWarning(
+            `The ledger's clock is ahead, at ${isoTime(ledgerMs)}, so no budget resets. If this server's clock is right, run: spendgate reset-clock`,
+          )
+        : Effect.void,
+  )
+
+/** Read, plan, commit; and plan again whenever the ledger has moved in a way that matters. */
+export const transact = <A, E, R>(actor: Actor, query: Query, plan: (moment: Moment) => Effect.Effect<Plan<A>, E, R>) =>
+  commitPlan(
+    actor,
+    query,
+    (moment): Effect.Effect<Plan<A>, E | StorageUnavailable, R | Ledger> =>
+      clockIsAhead(moment)
+        ? Effect.zipRight(
+            warnOfClock(moment),
+            Effect.suspend(() => plan(moment)),
+          )
+        : plan(moment),
+  )
 
 /** What an earlier write under the same idempotency key made, or null if this is the first. */
 export const earlierWrite = (

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { Product } from "../../ports/prices.ts"
 import type { Outcome } from "../gate/close.ts"
+import { baseModel } from "../gate/model-names.ts"
 import {
   type Charge,
   type Counts,
@@ -12,7 +13,6 @@ import {
   outputTokensOf,
 } from "./cost.ts"
 import { mostOutputTokens } from "./hold.ts"
-import { baseModel } from "./model-names.ts"
 import type { Quote } from "./quote.ts"
 import { namedTariff, type Tariff, tariffFor } from "./tariff.ts"
 

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { ModelPrice, Policy } from "../../ports/model/policy.ts"
 import { type Listing, Prices, type Product, type Rates, type Unit } from "../../ports/prices.ts"
+import { siblingsOf } from "../gate/model-names.ts"
 import { oncePer } from "../ledger/memo.ts"
-import { siblingsOf } from "./model-names.ts"
 
 export type FullRates = { readonly [Kind in keyof Rates]-?: number }
 

@@ -11,13 +11,20 @@ import {
   type OutboxLease,
   type OutboxPlace,
 } from "../../ports/notifier.ts"
+import { oncePer } from "../ledger/memo.ts"
 import { HOUR_MS, MINUTE_MS } from "../ledger/time.ts"
+import { messagesFor, waitingIn } from "./messages.ts"
 
 const LEASE_MS = MINUTE_MS
 /** A round must end well inside its lease, and inside the 30 s that a Worker may run after replying. */
 const ROUND_MS = 15_000
 const SEND_TIMEOUT_MS = 10_000
 const MAX_BACKOFF_MS = 5 * MINUTE_MS
+
+/** Enough to see past a flood to the request behind it. */
+const ENTRIES_IN_ROUND = 5000
+/** After a digest, so that a flood gathers into few. */
+const DIGEST_PAUSE_MS = 1000
 
 const timedOut = () => new DeliveryFailed({ message: "no answer in 10 s", permanent: false })
 
@@ -27,38 +34,50 @@ interface Progress {
   notBeforeMs: number
 }
 
-/** Sends in journal order, and stops at the first failure that may pass. */
+/** The notices that this process sent ahead of the channel's place, which a retry of those before them must not repeat. */
+const sentAheadOn = oncePer((_: Channel) => new Set<string>())
+
+/** Stops at the first failure that may pass. The place moves only past what has been dealt with. */
 const sendAll = Effect.fnUntraced(function* (
   channel: Channel,
   lease: OutboxLease,
   stopAtMs: number,
   progress: Progress,
 ) {
-  for (const { id, atMs, actor, notices, sequence } of lease.entries) {
-    for (const notice of notices.slice(progress.place.sent)) {
-      const { place } = progress
-      if ((yield* Clock.currentTimeMillis) >= stopAtMs) return
-      const sent = yield* channel
-        .send({ id: `${id}_${place.sent}`, atMs, actor, notice })
-        .pipe(Effect.timeoutFail({ duration: SEND_TIMEOUT_MS, onTimeout: timedOut }), Effect.either)
-      if (Either.isLeft(sent)) {
-        const { message, permanent, retryAfterMs = 0 } = sent.left
-        yield* Effect.logWarning(
-          `${channel.name} did not take ${notice.type} (${message}); ${permanent ? "dropped" : "will retry"}`,
-        )
-        if (!permanent) {
-          const pauseMs = Math.max(
-            Math.min(retryAfterMs, HOUR_MS),
-            Math.min(1000 * 2 ** place.failures, MAX_BACKOFF_MS),
-          )
-          progress.notBeforeMs = (yield* Clock.currentTimeMillis) + Math.ceil(pauseMs)
-          progress.place = { ...place, failures: place.failures + 1 }
-          return
-        }
-      }
-      progress.place = { sequence: place.sequence, sent: place.sent + 1, failures: 0 }
+  const queue = waitingIn(channel, lease)
+  const ahead = sentAheadOn(channel)
+  let next = 0
+  const advance = () => {
+    for (let each = queue[next]; each && (!each.wanted || ahead.delete(each.delivery.id)); each = queue[++next]) {
+      progress.place = { ...each.after, failures: 0 }
     }
-    progress.place = { sequence, sent: 0, failures: 0 }
+  }
+  const due = queue.filter(({ wanted, delivery }) => wanted && !ahead.has(delivery.id))
+  advance()
+  for (const { delivery, covers } of messagesFor(channel, due)) {
+    if ((yield* Clock.currentTimeMillis) >= stopAtMs) return
+    const { type } = delivery.notice
+    const sent = yield* channel
+      .send(delivery)
+      .pipe(Effect.timeoutFail({ duration: SEND_TIMEOUT_MS, onTimeout: timedOut }), Effect.either)
+    if (Either.isLeft(sent)) {
+      const { message, permanent, retryAfterMs = 0 } = sent.left
+      yield* Effect.logWarning(
+        `${channel.name} did not take ${type} (${message}); ${permanent ? "dropped" : "will retry"}`,
+      )
+      if (!permanent) {
+        const { place } = progress
+        const pauseMs = Math.max(Math.min(retryAfterMs, HOUR_MS), Math.min(1000 * 2 ** place.failures, MAX_BACKOFF_MS))
+        progress.notBeforeMs = (yield* Clock.currentTimeMillis) + Math.ceil(pauseMs)
+        progress.place = { ...place, failures: place.failures + 1 }
+        return
+      }
+    }
+    for (const each of covers) ahead.add(each.delivery.id)
+    advance()
+    // Waited out under the lease, so that the pace holds across processes.
+    const pauseMs = channel.paceMs ?? (type === "notices.digested" && next === queue.length ? DIGEST_PAUSE_MS : 0)
+    if (pauseMs > 0) yield* Effect.sleep(pauseMs)
   }
 })
 
@@ -68,7 +87,13 @@ const round = (channel: Channel) =>
     Effect.gen(function* () {
       const outbox = yield* Outbox
       const nowMs = yield* Clock.currentTimeMillis
-      const claim = { channel: channel.name, nowMs, untilMs: nowMs + LEASE_MS, firstFromMs: nowMs - HOUR_MS, limit: 50 }
+      const claim = {
+        channel: channel.name,
+        nowMs,
+        untilMs: nowMs + LEASE_MS,
+        firstFromMs: nowMs - HOUR_MS,
+        limit: ENTRIES_IN_ROUND,
+      }
       const lease = yield* outbox.lease(claim)
       if (lease === null) return false
       const progress: Progress = {
@@ -104,7 +129,7 @@ export const notifyingLedger = Effect.gen(function* () {
   const notifier = yield* Notifier
   const outbox = yield* Outbox
   if (notifier.channels.length === 0) return ledger
-  const deliver = deliverNotices(2).pipe(
+  const deliver = deliverNotices(4).pipe(
     Effect.provideService(Notifier, notifier),
     Effect.provideService(Outbox, outbox),
   )

@@ -9,12 +9,15 @@ import type { Policy } from "../../ports/model/policy.ts"
 import type { Verdict } from "../../ports/model/score.ts"
 import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
 import { approveAction, raise, rejectAction } from "../approvals/decide.ts"
+import { budgetOf, entityEditsOf, type NewBudget } from "../budgets/fields.ts"
+import { namedLabel } from "../budgets/labels.ts"
 import { lineAt } from "../budgets/lines.ts"
-import { budgetOf, creationOf, type NewBudget } from "../budgets/manage.ts"
-import { judgeOnce } from "../gate/authorize.ts"
-import { closeModelCall, correctSpend, sweepSpends } from "../gate/close.ts"
+import { draftOf } from "../budgets/manage.ts"
+import { authorizeOnce } from "../gate/authorize.ts"
+import { closeMetered, correctSpend, sweepSpends } from "../gate/close.ts"
 import { reportCosts } from "../gate/costs.ts"
-import { type Draft, SYSTEM, transact } from "../ledger/transact.ts"
+import { type Draft, type Moment, SYSTEM, transact } from "../ledger/transact.ts"
+import { rewindOf } from "./clock.ts"
 import { installPolicy } from "./edit.ts"
 
 export interface Alternative {
@@ -41,14 +44,19 @@ export interface Replayed {
   readonly heldMicros: { readonly was: Micros; readonly would: Micros }
 }
 
-const write = (draft: Draft) => transact(SYSTEM, {}, () => Effect.succeed({ result: undefined, draft }))
+const writeAt = (draftAt: (moment: Moment) => Draft) =>
+  transact(SYSTEM, {}, (moment) => Effect.succeed({ result: undefined, draft: draftAt(moment) }))
+
+const write = (draft: Draft) => writeAt(() => draft)
+
+const skip = () => Effect.succeed(null)
 
 const sameScope = (a: Budget, b: Budget) =>
   a.entityType === b.entityType && a.entityId === b.entityId && a.resetInterval === b.resetInterval
 
 /**
  * Replays journal entries, in commit order, through the real core onto the ledger in context, which must be an empty
- * scratch one whose clock reads each entry's time. `hosts/memory/backtest.ts` sets that up.
+ * scratch one whose clock reads each entry's time. `spentMicros` keeps what the gate let through on each side, at what it came to.
  */
 export const makeReplayer = ({ policy, budgets }: Alternative) => {
   const keys = new Map<string, ApiKey>()
@@ -57,12 +65,24 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
   const ids = new Map<string, string>()
   /** By recorded action: the replay's spend, where it approved at once what had to wait for a human. */
   const approvedOutright = new Map<string, string>()
+  const spentMicros = { was: 0, would: 0 }
+  /** By the replay's spend: what it counts for. */
+  const amounts = new Map<string, Micros>()
   let started = false
 
   const start = Effect.fnUntraced(function* (atMs: number) {
     started = true
     if (policy !== undefined) yield* installPolicy(SYSTEM, policy)
-    for (const input of budgets ?? []) yield* write(creationOf(budgetOf(input, atMs)))
+    for (const input of budgets ?? []) {
+      const blank = budgetOf(input, atMs)
+      const entityLimits = yield* entityEditsOf(blank, input)
+      yield* write(
+        draftOf(
+          { type: "budget.created", budget: { ...blank, entityLimitCount: entityLimits.length }, entityLimits },
+          atMs,
+        ),
+      )
+    }
   })
 
   const decideAgain = Effect.fnUntraced(function* (
@@ -71,22 +91,24 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
     event: Extract<JournalEvent, { type: "spend.decided" }>,
   ) {
     const { request, lookup, microThresholdUsd, verdict, reasonCodes, spendId, actionId } = event
-    const replayed = (would: Said, held: boolean): Replayed => ({
+    const wasMicros = spendId === null ? 0 : (event.heldMicros ?? request.amountMicros)
+    spentMicros.was += wasMicros
+    const replayed = (would: Said, wouldMicros: Micros): Replayed => ({
       sequence: entry.sequence,
       atMs: entry.atMs,
       key: entry.actor,
       request,
       was: { verdict, reasonCodes },
       would: { verdict: would.verdict, reasonCodes: would.reasonCodes },
-      heldMicros: { was: spendId === null ? 0 : request.amountMicros, would: held ? request.amountMicros : 0 },
+      heldMicros: { was: wasMicros, would: wouldMicros },
     })
     // The agent would have paid at its first request, and never made this one.
     const outright = request.source === "llm" ? undefined : approvedOutright.get(actionId ?? "")
     if (outright !== undefined) {
       if (spendId !== null) ids.set(spendId, outright)
-      return replayed({ verdict, reasonCodes }, false)
+      return replayed({ verdict, reasonCodes }, 0)
     }
-    const decision = yield* judgeOnce(key, { ...request, actionId: null }, { lookup }).pipe(
+    const decision = yield* authorizeOnce(key, { ...request, actionId: null }, { lookup, replaying: true }).pipe(
       Effect.updateService(Deployment, (deployment) => ({ ...deployment, microThresholdUsd })),
       Effect.catchTag("LimitReached", () =>
         Effect.succeed({
@@ -95,6 +117,7 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
           spendId: null,
           actionId: null,
           replayed: false,
+          amountMicros: 0,
         } as const),
       ),
     )
@@ -102,20 +125,32 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
     if (actionId !== null && decision.actionId !== null && verdict === "ask_human") ids.set(actionId, decision.actionId)
     if (actionId !== null && decision.spendId !== null && verdict === "ask_human")
       approvedOutright.set(actionId, decision.spendId)
-    return replayed(decision, decision.spendId !== null && !decision.replayed)
+    if (decision.spendId === null || decision.replayed) return replayed(decision, 0)
+    amounts.set(decision.spendId, decision.amountMicros)
+    spentMicros.would += decision.amountMicros
+    return replayed(decision, decision.amountMicros)
   })
 
   /** A human's answer carries over only to the same question, so a new ask stays unapproved. */
   const answerAgain = Effect.fnUntraced(function* (event: JournalEvent, { id, status, subject }: Action) {
     const mine = ids.get(id)
-    if (mine !== undefined) yield* status === "approved" ? approveAction(SYSTEM, mine) : rejectAction(SYSTEM, mine)
+    const amount = subject.kind === "spend" ? subject.approvedMicros : undefined
+    if (mine !== undefined)
+      yield* status === "approved"
+        ? Effect.catchTag(approveAction(SYSTEM, mine, { amount }), "InvalidInput", skip)
+        : rejectAction(SYSTEM, mine)
     if (subject.kind !== "budget_increase" || subject.grantedMicros === null) return
-    const { budgetId, label, grantedMicros, permanent } = subject
+    const { budgetId, label, grantedMicros, permanent, ownLimit } = subject
     const actual = actualBudgets.get(budgetId)
     yield* transact(SYSTEM, { labels: [label] }, (moment) => {
       const budget = moment.standing.settings.budgets.find((each) =>
         budgets ? actual && sameScope(each, actual) : each.id === budgetId,
       )
+      // The first release made a permanent increase for every entity of the budget.
+      if (budget && permanent && !ownLimit && namedLabel(budget) === null) {
+        const edit = { budget: { ...budget, limitMicros: budget.limitMicros + grantedMicros } }
+        return Effect.succeed({ result: undefined, draft: { event, edit } })
+      }
       return Effect.map(raise(moment, budget && lineAt(moment, budget, label), grantedMicros, permanent), (raised) => ({
         result: undefined,
         draft: { event, ...raised },
@@ -125,7 +160,13 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
 
   const applyAgain = Effect.fnUntraced(function* ({ event, actor }: StoredEntry) {
     const mine = "spendId" in event ? ids.get(event.spendId ?? "") : undefined
+    if ("previousMicros" in event) {
+      spentMicros.was += event.amountMicros - event.previousMicros
+      if (mine !== undefined) spentMicros.would += event.amountMicros - (amounts.get(mine) ?? 0)
+      if (mine !== undefined) amounts.set(mine, event.amountMicros)
+    }
     switch (event.type) {
+      case "key.rotated":
       case "key.created":
       case "key.updated":
       case "key.revoked":
@@ -135,24 +176,25 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
           edit: event.type === "key.created" ? { key: event.key, secretHash: event.key.id } : { key: event.key },
         })
       case "budget.created":
-        actualBudgets.set(event.budget.id, event.budget)
-        return budgets ?? (yield* write(creationOf(event.budget)))
       case "budget.updated":
-        return budgets ?? (yield* write({ event, edit: { budget: event.budget } }))
       case "budget.deleted":
-        return budgets ?? (yield* write({ event, edit: { deletedBudgetId: event.budget.id } }))
+        actualBudgets.set(event.budget.id, event.budget)
+        return budgets ?? (yield* writeAt(({ nowMs }) => draftOf(event, nowMs)))
       case "policy.replaced":
         return policy ?? (yield* installPolicy(actor, event.policy))
       case "freeze.set":
         return yield* write({ event, edit: { frozen: event.frozen } })
       case "action.decided":
+        if (event.policy !== undefined && policy === undefined) yield* installPolicy(actor, event.policy)
         return yield* answerAgain(event, event.action)
+      case "clock.reset":
+        return yield* writeAt(rewindOf)
       case "spend.settled":
-        return mine && (yield* closeModelCall(actor, mine, { status: "settled", amountMicros: event.amountMicros }))
+        return mine && (yield* closeMetered(actor, mine, { status: "settled", amountMicros: event.amountMicros }))
       case "spend.released":
-        return mine && (yield* closeModelCall(actor, mine, { status: "released" }))
+        return mine && (yield* closeMetered(actor, mine, { status: "released" }))
       case "spend.corrected":
-        return mine && (yield* correctSpend(actor, mine, event.amountMicros, event.reason))
+        return mine && (yield* correctSpend(SYSTEM, mine, event.amountMicros, event.reason))
       case "spends.swept":
         return yield* sweepSpends(event.spendIds.flatMap((id) => ids.get(id) ?? []))
       case "costs.reported": {
@@ -172,13 +214,14 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
   })
 
   /** Gives null for an entry that is no decision. A step that cannot happen in the other history is skipped. */
-  return Effect.fnUntraced(
+  const replay = Effect.fnUntraced(
     function* (entry: StoredEntry) {
       if (!started) yield* start(entry.atMs)
       const key = keys.get(entry.actor.id)
       if (entry.event.type === "spend.decided" && key !== undefined) return yield* decideAgain(entry, key, entry.event)
       return yield* Effect.as(applyAgain(entry), null)
     },
-    Effect.catchTags({ Conflict: () => Effect.succeed(null), NotFound: () => Effect.succeed(null) }),
+    Effect.catchTags({ Conflict: skip, NotFound: skip, Unauthorized: skip }),
   )
+  return { replay, spentMicros }
 }

@@ -1,17 +1,21 @@
 import * as Either from "effect/Either"
 import { NEVER } from "../../ports/model/budget.ts"
 import { InvalidInput, invalid } from "../../ports/model/errors.ts"
-import type { Micros } from "../../ports/model/money.ts"
+import type { Tags } from "../../ports/model/fields.ts"
+import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import type { MerchantVerdict } from "../../ports/model/score.ts"
 import type { GateSource } from "../../ports/model/spend.ts"
 import { allowanceBudget } from "../budgets/lines.ts"
-import { compilePolicy, covers, type Matcher, matcherOf, matchesTraits, type Traits } from "../gate/conditions.ts"
+import { breakpoints } from "../gate/breakpoints.ts"
+import { applying, compilePolicy, type Traits } from "../gate/conditions.ts"
+import { type Facts, factsOf } from "../gate/facts.ts"
 import { bareSpend } from "../gate/request.ts"
-import { type Facts, factsOf } from "../gate/verdict.ts"
 import { oncePer } from "../ledger/memo.ts"
-import { classifyMerchant, KNOWN_SUFFIXES, type Merchant } from "../scoring/merchant.ts"
-import { CATEGORY_BANDS, WEIGHTS } from "../scoring/v1.ts"
+import { classifyMerchant } from "../scoring/merchant.ts"
+import { WEIGHTS } from "../scoring/v1.ts"
+import { dimensionsOf, taggingsOf } from "./dimensions.ts"
+import { AS_ASKED, type Pricing, pricingOf, type ToolSample, toolSamples } from "./tool-samples.ts"
 
 /** One spend that stands for all those which the policies under study cannot tell from it, whatever the amount. */
 export interface SpendClass {
@@ -24,16 +28,19 @@ export interface SpendClass {
   readonly model: string | null
   readonly currency: string
   readonly hints: ReadonlyArray<string>
+  /** These are present where the policies make them matter. `tags` includes the key's `fixedTags`. */
+  readonly user?: string | undefined
+  readonly tags?: Tags | undefined
+  readonly fixedTags?: Tags | undefined
+  readonly tool?: ToolSample | undefined
 }
 
 /** Classes that the same rules match. They differ only in what the score sees. */
 export interface Family {
   readonly traits: Traits
   readonly classes: ReadonlyArray<SpendClass>
+  readonly tool?: ToolSample
 }
-
-/** Stands for every key, or model, that no rule names. */
-export const ANY_OTHER = "(any other)"
 
 const MAX_CLASSES = 2_000_000
 
@@ -43,92 +50,48 @@ const RISKS = [
   ...["USDT", "ETH"].map((currency) => ({ currency, hints: WEIGHTS.hints_up.slice(0, 3) })),
 ]
 
-/** The first of each group that `signature` cannot tell apart. */
-const distinct = <A>(values: ReadonlyArray<A>, signature: (value: A) => unknown): ReadonlyArray<A> => {
-  const seen = new Map<string, A>()
-  for (const value of values) {
-    const name = JSON.stringify(signature(value))
-    if (!seen.has(name)) seen.set(name, value)
-  }
-  return [...seen.values()]
-}
-
-/** The ways to write a host that score differently: plain, beneath it, insecure, or in a form that is looked up. */
-const spellingsOf = (id: string): ReadonlyArray<string> =>
-  id.includes(".")
-    ? [id, `shop.${id}`, `http://${id}`, `${id}/pay`, `ftp://${id}`, `https://${id}:8443`, `http://shop.${id}`]
-    : [id]
-
-const SAMPLE_MERCHANTS = ["example.com", ...KNOWN_SUFFIXES, "cloudapp.azure.com", "some shop"]
+const hasAny = (tags: Tags) => Object.keys(tags).length > 0
 
 export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> => {
-  const compiled = policies.map(compilePolicy)
-  const matchers = [
-    ...compiled.flatMap(({ rules }) => rules),
-    ...policies.flatMap(({ expectations = [] }) => expectations.map(matcherOf)),
-  ]
-  const namedIn = (values: (matcher: Matcher) => ReadonlySet<string> | null) => [
-    ...new Set(matchers.flatMap((each) => [...(values(each) ?? [])])),
-  ]
-  const namers = (names: (matcher: Matcher) => boolean | undefined) =>
-    matchers.flatMap((each, index) => (names(each) ? [index] : []))
-
-  const ids = new Set([
-    ...namedIn(({ merchants }) => merchants),
-    ...compiled.flatMap(({ knownMerchants }) => [...knownMerchants]),
-    ...SAMPLE_MERCHANTS,
-  ])
-  // A name with no dot may be a top-level domain, which covers hosts as well.
-  const hosts = [...ids].flatMap((id) => (/^[a-z]+$/.test(id) ? [id, `example.${id}`] : [id]))
-  const spelled = hosts.flatMap(spellingsOf).map((text) => ({ text, merchant: classifyMerchant(text) }))
-  const merchants = distinct<{ text: string | null; merchant: Merchant | null }>(
-    [...spelled, { text: null, merchant: null }],
-    ({ merchant }) => {
-      const known = compiled.map(({ knownMerchants }) => covers(knownMerchants, merchant))
-      const disputed = new Set(known).size > 1 && merchant?.coveredBy.filter((id) => ids.has(id))
-      const named = namers((each) => each.merchants !== null && covers(each.merchants, merchant))
-      return (
-        merchant && [
-          named,
-          known,
-          disputed,
-          merchant.locallyKnown,
-          merchant.insecure,
-          merchant.tenant,
-          merchant.target !== null,
-        ]
-      )
-    },
-  )
-  const categories = distinct(
-    [...CATEGORY_BANDS.keys(), ...namedIn(({ categories }) => categories), null],
-    (category) => [CATEGORY_BANDS.get(category ?? ""), namers((each) => each.categories?.has(category ?? ""))],
-  )
-  const keyIds = distinct([ANY_OTHER, ...namedIn((each) => each.keyIds).filter((id) => id.startsWith("key_"))], (id) =>
-    namers((each) => each.keyIds?.has(id)),
-  )
-  const models = distinct([ANY_OTHER, ...namedIn((each) => each.models)], (model) =>
-    namers((each) => each.models?.has(model)),
-  )
-  const sources = distinct(["api", "x402"] as const, (source) => namers((each) => each.sources?.has(source)))
-
-  if (
-    keyIds.length * (merchants.length * categories.length * sources.length * RISKS.length * 3 + models.length * 2) >
-    MAX_CLASSES
-  ) {
+  const dimensions = dimensionsOf(policies)
+  const { merchants, categories, keyIds, users, sources, models, modelMerchants, toolMerchants, tagChoices } =
+    dimensions
+  // A policy that says nothing of tools asks about them all, and is studied without them.
+  const gatesTools =
+    dimensions.namesToolSource ||
+    dimensions.servers.length + dimensions.tools.length > 0 ||
+    policies.some(({ tools, unlisted_tools }) => tools !== undefined || unlisted_tools !== undefined)
+  const tools = gatesTools ? toolSamples(policies, dimensions) : []
+  const callerCount = tagChoices.reduce((count, { length }) => count * length, keyIds.length * users.length)
+  const spendCount =
+    merchants.length * categories.length * sources.length * RISKS.length * 3 +
+    models.length * modelMerchants.length +
+    tools.length * (1 + toolMerchants.length)
+  if (callerCount * spendCount > MAX_CLASSES) {
     throw invalid(
       "policy",
       `tells apart more than ${MAX_CLASSES} classes of spend, too many to try; name merchants or keys together in lists`,
     )
   }
+  const callers = keyIds.flatMap((keyId) =>
+    users.flatMap((user) =>
+      taggingsOf(tagChoices).map(({ tags, fixedTags }) => ({
+        keyId,
+        ...(user !== null && { user }),
+        ...(hasAny(tags) && { tags, fixedTags }),
+      })),
+    ),
+  )
+  // The gate fixes everything else about a call that it carries.
+  const carried = { category: "api_call", merchantVerdict: null, currency: "USD", hints: [] } as const
 
   function* families(): Generator<Family> {
-    for (const keyId of keyIds) {
+    for (const caller of callers) {
       for (const source of sources) {
         for (const { text, merchant } of merchants) {
           const verdicts = merchant?.target ? ([null, "trusted", "suspicious"] as const) : [null]
           for (const category of categories) {
-            const shared = { source, category, keyId, model: null }
+            const shared = { source, category, ...caller, model: null }
             const classes = verdicts.flatMap((merchantVerdict) =>
               RISKS.map((risk) => ({ ...shared, ...risk, merchant: text, merchantVerdict })),
             )
@@ -136,14 +99,17 @@ export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> =>
           }
         }
       }
-      // The proxy fixes everything else about a model call.
-      for (const merchant of ["openai.com", "anthropic.com"]) {
+      for (const merchant of modelMerchants) {
         for (const model of models) {
-          const shared = { source: "llm", category: "api_call", keyId, model } as const
-          yield {
-            traits: { ...shared, merchant: classifyMerchant(merchant) },
-            classes: [{ ...shared, merchant, merchantVerdict: null, currency: "USD", hints: [] }],
-          }
+          const spend = { ...carried, ...caller, source: "llm", model, merchant } as const
+          yield { traits: { ...spend, merchant: classifyMerchant(merchant) }, classes: [spend] }
+        }
+      }
+      for (const tool of tools) {
+        for (const merchant of [tool.server, ...toolMerchants]) {
+          const spend = { ...carried, ...caller, source: "tool", model: null, merchant } as const
+          const traits = { ...spend, merchant: classifyMerchant(merchant), server: tool.server, tool: tool.name }
+          yield { traits, tool, classes: [{ ...spend, tool }] }
         }
       }
     }
@@ -157,18 +123,42 @@ export interface Study {
 
 const withoutRules = oncePer((policy: Policy): Policy => ({ ...policy, rules: [] }))
 
+/** The gate's facts, and how it comes by the amount that it judges. */
+export type StudiedFacts = Facts & { readonly pricing: Pricing }
+
+/** The family as one policy sees it: a tool's category and price are that policy's. */
+export const seenBy = (policy: Policy, { traits, tool }: Family) => {
+  const cost = tool && pricingOf(policy, tool)
+  return {
+    traits: cost ? { ...traits, category: cost.category } : traits,
+    pricing: cost ?? AS_ASKED,
+    unknown: cost?.unknown || undefined,
+  }
+}
+
 /** The gate's facts for each class of a family, for a key with no budget. Rules are matched once for the whole family. */
-export const factsWithin = (policy: Policy, traits: Traits, { microThresholdUsd = 1 }: Study) => {
-  const rules = compilePolicy(policy).rules.filter((rule) => matchesTraits(rule, traits))
+export const factsWithin = (policy: Policy, family: Family, { microThresholdUsd = 1 }: Study) => {
+  const { traits, pricing, unknown } = seenBy(policy, family)
+  const rules = applying(compilePolicy(policy).rules, traits)
   const { limitMicros } = allowanceBudget(policy)
-  return (spend: SpendClass, usedAllowanceMicros: Micros = 0): Facts => ({
+  return (
+    { tool, tags = {}, fixedTags = {}, user, ...spend }: SpendClass,
+    usedAllowanceMicros: Micros = 0,
+  ): StudiedFacts => ({
     ...factsOf(
-      { ...bareSpend(0), ...spend },
+      {
+        ...bareSpend(0),
+        ...spend,
+        category: traits.category,
+        tool: tool && { ...tool, digest: "" },
+        amountUnknown: unknown,
+      },
       {
         policy: withoutRules(policy),
         frozen: false,
-        key: { id: spend.keyId, frozen: false, allowedWallets: null },
+        key: { id: spend.keyId, frozen: false, allowedWallets: null, tags: fixedTags, user: user ?? null },
         merchant: traits.merchant,
+        tags,
         merchantVerdict: spend.merchantVerdict,
         lines: [],
         allowanceRemainingMicros: limitMicros === NEVER ? NEVER : Math.max(0, limitMicros - usedAllowanceMicros),
@@ -176,7 +166,21 @@ export const factsWithin = (policy: Policy, traits: Traits, { microThresholdUsd 
       },
     ),
     rules,
+    pricing,
   })
+}
+
+/** What the gate judges, for a spend or a call of this amount. */
+export const judgedAmount = ({ pricing }: StudiedFacts, amountMicros: Micros): Micros =>
+  pricing.fixedMicros ?? Math.min(MAX_AMOUNT_MICROS, Math.ceil(amountMicros * pricing.scale))
+
+/** The breakpoints in terms of the amount that is asked for. */
+export const cutsAsked = (facts: StudiedFacts): ReadonlyArray<Micros> => {
+  const { fixedMicros, scale } = facts.pricing
+  if (fixedMicros !== null) return [0, MAX_AMOUNT_MICROS]
+  return scale === 1
+    ? breakpoints(facts)
+    : [...breakpoints(facts).map((cut) => Math.min(MAX_AMOUNT_MICROS, Math.floor(cut / scale))), MAX_AMOUNT_MICROS]
 }
 
 /** The inclusive ranges that ascending breakpoints cut out, the first being 0 alone. */

@@ -4,10 +4,20 @@ import type { Policy } from "../../ports/model/policy.ts"
 import type { Verdict } from "../../ports/model/score.ts"
 import type { ReasonCode } from "../../ports/model/spend.ts"
 import { allowanceBudget } from "../budgets/lines.ts"
-import { breakpoints } from "../gate/breakpoints.ts"
+
 import { compilePolicy, covers } from "../gate/conditions.ts"
-import { type Facts, rule } from "../gate/verdict.ts"
-import { factsWithin, familiesOf, rangesOf, type SpendClass, type Study, studying } from "./classes.ts"
+import { verdictOn } from "../gate/verdict.ts"
+import {
+  cutsAsked,
+  factsWithin,
+  familiesOf,
+  judgedAmount,
+  rangesOf,
+  type SpendClass,
+  type StudiedFacts,
+  type Study,
+  studying,
+} from "./classes.ts"
 import { strictness } from "./laws.ts"
 
 export interface Side {
@@ -32,14 +42,16 @@ export interface PolicyChange {
   readonly classes: number
 }
 
-const sideOf = (facts: Facts, amountMicros: Micros): Side => {
-  const { verdict, codes, rules } = rule(facts, amountMicros)
+const sideOf = (facts: StudiedFacts, amountMicros: Micros): Side => {
+  const { verdict, codes, rules } = verdictOn(facts, judgedAmount(facts, amountMicros))
   return { verdict, reasonCodes: codes, rules: rules.map(({ name }) => name).sort() }
 }
 
-const changedRanges = (old: Facts, next: Facts) => {
+const changedRanges = (old: StudiedFacts, next: StudiedFacts, isCall: boolean) => {
   const changed: Array<{ name: string; before: Side; after: Side; fromMicros: Micros; toMicros: Micros }> = []
-  for (const [fromMicros, toMicros] of rangesOf([...breakpoints(old), ...breakpoints(next)])) {
+  for (const [fromMicros, toMicros] of rangesOf([...cutsAsked(old), ...cutsAsked(next)])) {
+    // A call for 0 has an unknown amount, which is a family of its own.
+    if (isCall && toMicros === 0) continue
     const [before, after] = [sideOf(old, toMicros), sideOf(next, toMicros)]
     if (before.verdict === after.verdict) continue
     const name = JSON.stringify([before, after])
@@ -55,8 +67,9 @@ const runDiff = (old: Policy, next: Policy, study: Study): ReadonlyArray<PolicyC
   const smallerAllowance = Math.min(allowanceBudget(old).limitMicros, allowanceBudget(next).limitMicros)
   const usedAllowances = new Set([0, smallerAllowance === NEVER ? 0 : smallerAllowance])
   const changes = new Map<string, PolicyChange>()
-  for (const { traits, classes } of familiesOf([old, next])) {
-    const [oldFacts, nextFacts] = [factsWithin(old, traits, study), factsWithin(next, traits, study)]
+  for (const family of familiesOf([old, next])) {
+    const { traits, classes, tool } = family
+    const [oldFacts, nextFacts] = [factsWithin(old, family, study), factsWithin(next, family, study)]
     const [wasKnown, isKnown] = [compilePolicy(old).knownMerchants, compilePolicy(next).knownMerchants]
     const relisted =
       covers(wasKnown, traits.merchant) === covers(isKnown, traits.merchant)
@@ -65,9 +78,13 @@ const runDiff = (old: Policy, next: Policy, study: Study): ReadonlyArray<PolicyC
     for (const example of classes) {
       const counted = new Set<string>()
       for (const usedAllowanceMicros of usedAllowances) {
-        const ranges = changedRanges(oldFacts(example, usedAllowanceMicros), nextFacts(example, usedAllowanceMicros))
+        const ranges = changedRanges(
+          oldFacts(example, usedAllowanceMicros),
+          nextFacts(example, usedAllowanceMicros),
+          tool !== undefined,
+        )
         for (const { name, ...change } of ranges) {
-          const kind = name + relisted
+          const kind = name + relisted + (tool ? `${tool.server}/${tool.name}` : "")
           const known = changes.get(kind)
           const classes = (known?.classes ?? 0) + Number(!counted.has(kind))
           counted.add(kind)

@@ -1,20 +1,35 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { type InvalidInput, invalid } from "../../ports/model/errors.ts"
-import type { Actor } from "../../ports/model/key.ts"
+import type { Actor, Caller } from "../../ports/model/key.ts"
 import { MAX_RULES, type Policy, type Rule } from "../../ports/model/policy.ts"
 import { Records } from "../../ports/records.ts"
-import { observe, type Plan, transact } from "../ledger/transact.ts"
+import { administer, can, unchanged } from "../access/authority.ts"
+import { decideOn, planApproval } from "../approvals/decide.ts"
+import { digestOf } from "../ledger/digest.ts"
+import { type Moment, observe, type Plan, transact } from "../ledger/transact.ts"
+import { policyWarnings, publicSuffixesAmong, vouchedBy } from "./warnings.ts"
 
 export const currentSettings = Effect.map(observe({}), ({ standing }) => standing.settings)
 
 const MAX_POLICY_LENGTH = 500_000
 
+/** What an ETag names for the policy. */
+export const policyVersion = ({ warnings: _, ...policy }: Policy) =>
+  Effect.map(digestOf(policy), (digest) => digest.slice(0, 32))
+
+export const getPolicy = (who: Caller) =>
+  Effect.zipRight(
+    can(who, "read_all"),
+    Effect.map(currentSettings, ({ policy }) => policy),
+  )
+
 /** A rule on a key that does not exist would look like protection and give none. */
 export const checkKeyIds = (policy: Policy, keyIds: ReadonlyArray<string>): Either.Either<Policy, InvalidInput> => {
   const known = new Set(keyIds)
-  for (const [index, { key_id = [] }] of policy.rules.entries()) {
-    const stray = [key_id].flat().find((id) => !known.has(id.toLowerCase()))
+  for (const [index, rule] of policy.rules.entries()) {
+    const named = [rule, ...[rule.except ?? []].flat()].flatMap(({ key_id = [] }) => key_id)
+    const stray = named.find((id) => !known.has(id.toLowerCase()))
     if (stray === undefined) continue
     return Either.left(
       invalid(
@@ -36,37 +51,88 @@ export const installPolicy = (actor: Actor, policy: Policy) =>
   transact(actor, {}, () => Effect.succeed(planPolicy(policy)))
 
 /** Applies `edit` to the policy as it stands at the moment of the write, so that no other edit is lost. */
-const editPolicy = (owner: Actor, edit: (policy: Policy) => Policy) =>
-  transact(
+const edited = Effect.fnUntraced(function* ({ standing }: Moment, edit: (policy: Policy) => Policy) {
+  const before = standing.settings.policy
+  const { warnings: _, ...policy } = edit(before)
+  if (policy.rules.length > MAX_RULES) return yield* invalid("rules", `must list at most ${MAX_RULES} entries`)
+  if (JSON.stringify(policy).length > MAX_POLICY_LENGTH) {
+    return yield* invalid("policy", `must be at most ${MAX_POLICY_LENGTH} characters of JSON`)
+  }
+  const keys = yield* (yield* Records).keys
+  yield* checkKeyIds(
+    policy,
+    keys.filter(({ role }) => role === "agent").map(({ id }) => id),
+  )
+  return { policy, warnings: yield* policyWarnings(policy, keys, before) }
+})
+
+/** The result has `warnings` if there are any. They are not stored. */
+const editPolicy = (owner: Caller, edit: (policy: Policy) => Policy) =>
+  administer(
     owner,
+    "configure",
     {},
-    Effect.fnUntraced(function* ({ standing }) {
-      const policy = edit(standing.settings.policy)
-      if (policy.rules.length > MAX_RULES) return yield* invalid("rules", `must list at most ${MAX_RULES} entries`)
-      if (JSON.stringify(policy).length > MAX_POLICY_LENGTH) {
-        return yield* invalid("policy", `must be at most ${MAX_POLICY_LENGTH} characters of JSON`)
+    Effect.fnUntraced(function* (moment) {
+      if (owner.ifMatch !== undefined)
+        yield* unchanged(owner, "policy", yield* policyVersion(moment.standing.settings.policy))
+      const { policy, warnings } = yield* edited(moment, edit)
+      const plan: Plan<Policy> = {
+        ...planPolicy(policy),
+        result: warnings.length > 0 ? { ...policy, warnings } : policy,
       }
-      const agents = (yield* (yield* Records).keys).filter(({ role }) => role === "agent")
-      return planPolicy(
-        yield* checkKeyIds(
-          policy,
-          agents.map(({ id }) => id),
-        ),
-      )
+      return plan
     }),
+    { again: ({ standing }) => Effect.succeed(standing.settings.policy) },
   )
 
-export const replacePolicy = (owner: Actor, policy: Policy) => editPolicy(owner, () => policy)
+export const replacePolicy = (owner: Caller, policy: Policy) => editPolicy(owner, () => policy)
 
 /** Adding a rule that is already there changes nothing, so a second click is harmless. */
-export const addRule = (owner: Actor, rule: Rule) =>
-  editPolicy(owner, (policy) => ({
-    ...policy,
-    rules: [...policy.rules.filter((each) => JSON.stringify(each) !== JSON.stringify(rule)), rule],
-  }))
+const withRule = (rule: Rule) => (policy: Policy) => ({
+  ...policy,
+  rules: [...policy.rules.filter((each) => JSON.stringify(each) !== JSON.stringify(rule)), rule],
+})
 
-export const setFrozen = (owner: Actor, frozen: boolean) =>
-  transact(owner, {}, ({ standing }) =>
+/** For a rule whose merchant was copied from a request, and so chosen by an agent. */
+const refusePublicSuffix = (rule: Rule) =>
+  Effect.flatMap(publicSuffixesAmong(vouchedBy(rule)), ([suffix]) =>
+    suffix === undefined
+      ? Effect.void
+      : invalid("merchant", `anyone can get a domain under "${suffix}", so this would allow them all; name one site`),
+  )
+
+export const addRule = (owner: Caller, rule: Rule, { strict = false } = {}) =>
+  Effect.zipRight(strict ? refusePublicSuffix(rule) : Effect.void, editPolicy(owner, withRule(rule)))
+
+/** Approves a spend, and adds the rule that allows its like: both, or neither. */
+export const allowAction = Effect.fnUntraced(function* (owner: Caller, id: string, rule: Rule) {
+  yield* can(owner, "configure")
+  if (rule.effect !== "approve") return yield* invalid("rule.effect", "must be approve")
+  yield* refusePublicSuffix(rule)
+  let warned: ReadonlyArray<string> = []
+  const action = yield* decideOn(
+    owner,
+    id,
+    Effect.fnUntraced(function* (moment) {
+      const { result, draft } = yield* planApproval(moment, owner, id, {})
+      if (result.subject.kind !== "spend") return yield* invalid("id", "is not a spend, so no rule can allow its like")
+      const { policy, warnings } = yield* edited(moment, withRule(rule))
+      warned = warnings
+      const event = { type: "action.decided", action: result, policy } as const
+      return { result, draft: { ...draft, event, edit: { policy } } }
+    }),
+  )
+  return { action, warnings: warned }
+})
+
+export const isFrozen = (who: Caller) =>
+  Effect.zipRight(
+    can(who, "read"),
+    Effect.map(currentSettings, ({ frozen }) => frozen),
+  )
+
+export const setFrozen = (owner: Caller, frozen: boolean) =>
+  administer(owner, "configure", {}, ({ standing }) =>
     Effect.succeed<Plan<boolean>>({
       result: frozen,
       draft:

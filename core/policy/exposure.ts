@@ -3,18 +3,22 @@ import { type BudgetLine, NEVER } from "../../ports/model/budget.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import { Records } from "../../ports/records.ts"
-import { attribute, NO_ATTRIBUTION, typeOf } from "../budgets/labels.ts"
-import { allowanceLine, linesFor } from "../budgets/lines.ts"
+import { bareLabels, bindingLines } from "../budgets/binding.ts"
+import { typeOf } from "../budgets/labels.ts"
+import { allowanceLine } from "../budgets/lines.ts"
+import { observeBudgets } from "../budgets/manage.ts"
 import { periodAt } from "../budgets/period.ts"
-import { compilePolicy } from "../gate/conditions.ts"
+import { compilePolicy, matcherOf, matchesTraits } from "../gate/conditions.ts"
+import { observedSources } from "../gate/facts.ts"
 import { DAY_MS, HOUR_MS, MINUTE_MS, utcDay } from "../ledger/time.ts"
-import { type Moment, observe } from "../ledger/transact.ts"
+import type { Moment } from "../ledger/transact.ts"
 import { sumBy } from "../reports/spending.ts"
 
 export const EXPOSURE_ASSUMES = [
   "Agents settle what they paid, no more than they held, and release only what they did not pay.",
   "Holds that are open now are not counted, though they may yet be paid. Money that they give back is.",
   "A model call can cost more than its hold if it has no output cap, or input that is not in its body.",
+  "A tool call costs what the policy's entry for it says.",
   "Reported costs, approvals that a human has already given, and changes by an owner are not counted.",
 ]
 
@@ -28,12 +32,6 @@ export interface Exposure extends Bound {
   readonly hours: number
   readonly keys: ReadonlyArray<Bound & { readonly key: ApiKey }>
 }
-
-/** The labels that the key fixes, so that no request can leave their budgets. */
-const unavoidableLabels = (key: ApiKey): ReadonlyArray<string> =>
-  attribute(key, NO_ATTRIBUTION, null).labels.filter(
-    (label) => ["org", "user", "api_key"].includes(typeOf(label)) || /^(tag|customer):./.test(label),
-  )
 
 const resetsBy = ({ budget, counter }: BudgetLine, untilMs: number): number => {
   if (untilMs < counter.endMs) return 0
@@ -57,8 +55,18 @@ const capacityOf = (line: BudgetLine, untilMs: number, sweptMicros = 0): Micros 
 /** The rule, if any, that lets this key spend without drawing on its allowance. */
 const exemptingRule = ({ standing }: Moment, key: ApiKey) =>
   compilePolicy(standing.settings.policy).rules.find(
-    ({ rule, keyIds, overMicros, upToMicros }) =>
-      rule.skip_allowance && (keyIds?.has(key.id) ?? true) && Math.max(0, overMicros) < upToMicros,
+    ({ rule, overMicros, upToMicros }) =>
+      rule.skip_allowance &&
+      Math.max(0, overMicros) < upToMicros &&
+      matchesTraits(matcherOf({ key_id: rule.key_id, user: rule.user, tag: rule.tag }), {
+        keyId: key.id,
+        user: key.user,
+        fixedTags: key.tags,
+        merchant: null,
+        category: null,
+        model: null,
+        source: "api",
+      }),
   )?.rule
 
 /** Keys that share a counter share its capacity. Each grouping gives a true bound, so the least of them does too. */
@@ -88,23 +96,27 @@ const exposureAt = (
 ): Exposure => {
   const untilMs = moment.nowMs + hours * HOUR_MS
   const bounds = agents.map((key) => {
+    const observed = observedSources(moment.standing.settings.policy, key)
     const shared = new Map<string, Micros>()
-    for (const line of linesFor(moment, unavoidableLabels(key))) {
+    for (const line of bindingLines(moment, bareLabels(key))) {
       const { label } = line.counter
-      if (line.budget.policy !== "warn")
+      if (line.budget.policy !== "warn" && observed.length === 0)
         shared.set(
           label,
           Math.min(shared.get(label) ?? Infinity, capacityOf(line, untilMs, swept.get(line.budget.id + label))),
         )
     }
     const exempt = exemptingRule(moment, key)
-    const allowance = exempt ? Infinity : capacityOf(allowanceLine(moment, key.id), untilMs)
-    const ceiling = key.frozen || moment.standing.settings.frozen ? 0 : Math.min(allowance, ...shared.values())
+    const allowance = exempt || observed.length > 0 ? Infinity : capacityOf(allowanceLine(moment, key.id), untilMs)
+    const expired = moment.nowMs >= (key.expiresAtMs ?? Infinity)
+    const ceiling =
+      expired || key.frozen || moment.standing.settings.frozen ? 0 : Math.min(allowance, ...shared.values())
     const cause = exempt ? `the rule "${exempt.name}" skips the allowance` : "unattended_daily_limit is null"
-    const unboundedBecause =
-      ceiling < Infinity
-        ? null
-        : `Key "${key.label}" (${key.id}) has no blocking budget that it cannot avoid, and ${cause}.`
+    const why =
+      observed.length > 0
+        ? `is in observe mode, so nothing limits its ${observed.join(" and ")} spends`
+        : `has no blocking budget that it cannot avoid, and ${cause}`
+    const unboundedBecause = ceiling < Infinity ? null : `Key "${key.label}" (${key.id}) ${why}.`
     return { key, ceiling, shared, unboundedBecause }
   })
   return {
@@ -125,7 +137,7 @@ const exposureAt = (
  */
 const sweptByCounter = Effect.fnUntraced(function* (moment: Moment, agents: ReadonlyArray<ApiKey>) {
   const atStake = agents.flatMap((key) =>
-    linesFor(moment, unavoidableLabels(key))
+    bindingLines(moment, bareLabels(key))
       .filter(({ counter }) => counter.spentMicros > 0 && counter.startMs <= moment.nowMs - DAY_MS)
       .map(({ counter }) => ({ keyId: key.id, counter })),
   )
@@ -146,6 +158,6 @@ export const currentExposure = Effect.fnUntraced(function* (hours: number) {
   const agents = (yield* (yield* Records).keys).filter(
     ({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null,
   )
-  const moment = yield* observe({ labels: [...new Set(agents.flatMap(unavoidableLabels))] })
+  const moment = yield* observeBudgets({ labels: [...new Set(agents.flatMap(bareLabels))] })
   return exposureAt(moment, agents, hours, yield* sweptByCounter(moment, agents))
 })

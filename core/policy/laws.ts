@@ -1,12 +1,13 @@
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import { VERDICTS, type Verdict } from "../../ports/model/score.ts"
-import type { Facts, rule } from "../gate/verdict.ts"
+import type { Facts } from "../gate/facts.ts"
+import type { verdictOn } from "../gate/verdict.ts"
 
 /** 0 for approve, 2 for block. */
 export const strictness = (verdict: Verdict): number => VERDICTS.indexOf(verdict)
 
 export interface Trial {
-  readonly judge: typeof rule
+  readonly judge: typeof verdictOn
   readonly facts: Facts
   /** The same spend with no hints, and with the hints that claim it is safe. */
   readonly unhinted: Facts

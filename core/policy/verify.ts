@@ -4,10 +4,21 @@ import type { Policy, Rule } from "../../ports/model/policy.ts"
 import type { Verdict } from "../../ports/model/score.ts"
 import type { ReasonCode } from "../../ports/model/spend.ts"
 import { breakpoints, maxApproved } from "../gate/breakpoints.ts"
-import { matcherOf, matchesAmount, matchesTraits } from "../gate/conditions.ts"
-import { type Facts, rule } from "../gate/verdict.ts"
+import { applying, matchesAmount } from "../gate/conditions.ts"
+import type { Facts } from "../gate/facts.ts"
+import { type GateVerdict, verdictOn } from "../gate/verdict.ts"
 import { WEIGHTS } from "../scoring/v1.ts"
-import { type Family, factsWithin, familiesOf, rangesOf, type SpendClass, type Study, studying } from "./classes.ts"
+import {
+  type Family,
+  factsWithin,
+  familiesOf,
+  rangesOf,
+  type SpendClass,
+  type Study,
+  seenBy,
+  studying,
+} from "./classes.ts"
+import { expectationsOf } from "./dimensions.ts"
 import { LAWS } from "./laws.ts"
 
 export interface Breach {
@@ -31,6 +42,8 @@ export interface Verification {
   readonly expectations: number
   readonly classes: number
   readonly spendsTried: number
+  /** The policy only observes. It was verified as it would be if it were enforced. */
+  readonly observing?: true | undefined
 }
 
 const RANDOM_RUNS = 2000
@@ -42,15 +55,18 @@ const amounts = FastCheck.integer({ min: 0, max: 12 }).chain((digits) =>
   FastCheck.integer({ min: 0, max: 10 ** digits }),
 )
 
-const runVerification = (policy: Policy, study: Study, seed: number, judge: typeof rule): Verification => {
-  const expectations = (policy.expectations ?? []).map((expectation) => ({ expectation, ...matcherOf(expectation) }))
+const runVerification = (policy: Policy, study: Study, seed: number, judge: typeof verdictOn): Verification => {
+  const expectations = expectationsOf(policy)
+  const enforced: Policy = { ...policy, mode: "enforce" }
   const smallest = new Map<object, Breach>()
   const [matched, decisive, met] = [new Set<Rule>(), new Set<Rule>(), new Set<object>()]
   let spendsTried = 0
 
-  const noteRules = (facts: Facts, amountMicros: Micros, { verdict, rules }: ReturnType<typeof rule>) => {
+  const noteRules = (facts: Facts, amountMicros: Micros, { verdict, rules }: GateVerdict) => {
     for (const each of rules) decisive.add(each)
-    for (const { rule: each } of facts.rules.filter((compiled) => matchesAmount(compiled, amountMicros))) {
+    for (const { rule: each } of facts.rules.filter(
+      (compiled) => facts.amountUnknown || matchesAmount(compiled, amountMicros),
+    )) {
       matched.add(each)
       if (each.effect !== "approve" || decisive.has(each)) continue
       // An approve rule also matters where it only softens a block into an ask.
@@ -62,8 +78,8 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
   }
 
   const examiner = (family: Family) => {
-    const factsFor = factsWithin(policy, family.traits, study)
-    const relevant = expectations.filter((each) => matchesTraits(each, family.traits))
+    const factsFor = factsWithin(enforced, family, study)
+    const relevant = applying(expectations, seenBy(policy, family).traits)
     return (spend: SpendClass) => {
       const facts = factsFor(spend)
       const variants = {
@@ -75,18 +91,24 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
         .flatMap(({ overMicros, upToMicros }) => [overMicros, upToMicros])
         .filter((cut) => cut >= 0 && cut < MAX_AMOUNT_MICROS)
       /** True unless this spend breaks something more cheaply than any found so far. */
-      const attempt = (amountMicros: Micros): boolean => {
+      const attempt = (askedMicros: Micros): boolean => {
+        const amountMicros = facts.pricing.fixedMicros ?? Math.max(askedMicros, Number(family.tool !== undefined))
         spendsTried++
         const ruling = judge(facts, amountMicros)
         const { verdict, codes: reasonCodes } = ruling
         noteRules(facts, amountMicros, ruling)
-        const applying = relevant
-          .filter((each) => matchesAmount(each, amountMicros))
+        // An unknown amount may be any, so it must keep to whatever forbids an approval.
+        const expected = relevant
+          .filter((each) =>
+            facts.amountUnknown
+              ? each.expectation.never === "approve" || (each.overMicros < 0 && each.upToMicros >= MAX_AMOUNT_MICROS)
+              : matchesAmount(each, amountMicros),
+          )
           .map(({ expectation }) => expectation)
-        for (const each of applying) met.add(each)
+        for (const each of expected) met.add(each)
         const broken = [
           ...LAWS.filter(({ holds }) => !holds({ judge, facts, amountMicros, verdict, ...variants })),
-          ...applying.filter(({ never, always = verdict }) => verdict === never || verdict !== always),
+          ...expected.filter(({ never, always = verdict }) => verdict === never || verdict !== always),
         ].filter((each) => amountMicros < (smallest.get(each)?.amountMicros ?? Infinity))
         for (const each of broken) {
           smallest.set(each, {
@@ -133,16 +155,17 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
     expectations: expectations.length,
     classes: families.reduce((count, { classes }) => count + classes.length, 0),
     spendsTried,
+    ...(policy.mode === "observe" && { observing: true as const }),
   }
 }
 
 /** Checks the laws and the policy's expectations, for a key with no budget and an unused allowance. */
 export const verifyPolicy = (policy: Policy, options: Study & { readonly seed?: number | undefined } = {}) =>
-  verifyWith(rule, policy, options)
+  verifyWith(verdictOn, policy, options)
 
 /** With another decision table, which is how the laws are shown to be able to fail. */
 export const verifyWith = (
-  judge: typeof rule,
+  judge: typeof verdictOn,
   policy: Policy,
   options: Study & { readonly seed?: number | undefined } = {},
 ) => studying(() => runVerification(policy, options, options.seed ?? 1, judge))

@@ -8,16 +8,14 @@ import type { ApiKey } from "../../ports/model/key.ts"
 import { reportedAs } from "../../ports/model/spend.ts"
 import { sumMeasures } from "../../ports/model/totals.ts"
 import { type ActionState, Proposals } from "../../ports/proposals.ts"
-import { Records } from "../../ports/records.ts"
+import type { Records } from "../../ports/records.ts"
 import { BudgetReport, type BudgetRow, CostReport, type ReportPeriod } from "../../ports/reports.ts"
-import { currentAgent } from "../access/authenticate.ts"
+
 import { getAction } from "../approvals/action.ts"
-import { propose, proposeIncrease } from "../approvals/propose.ts"
-import { attribute, NO_ATTRIBUTION } from "../budgets/labels.ts"
-import { allowanceLine, linesFor } from "../budgets/lines.ts"
-import { statusesOf } from "../budgets/manage.ts"
-import { observe } from "../ledger/transact.ts"
-import { sumBy, totalsOver } from "./spending.ts"
+import { type AskOptions, propose, proposeIncrease } from "../approvals/propose.ts"
+import { budgetsOfAgent, budgetsSeenBy, FREEZE_ID } from "../budgets/status.ts"
+import { listSpends } from "./records.ts"
+import { largest, sumBy, totalsOver } from "./spending.ts"
 
 export const stateOf = (action: Action): ActionState => ({
   id: action.id,
@@ -32,10 +30,11 @@ export const stateOf = (action: Action): ActionState => ({
   grantedMicros: action.subject.kind === "budget_increase" ? action.subject.grantedMicros : null,
   result: action.result,
   errorMessage: action.errorMessage,
+  ...(action.repeatOf && { repeatOf: action.repeatOf.actionId }),
 })
 
 const rowOf = ({ budget, counter, entityId, limitMicros }: BudgetLine): BudgetRow => ({
-  budgetId: budget.id,
+  budgetId: budget.id === FREEZE_ID ? null : budget.id,
   entityType: budget.entityType,
   entityId,
   limitMicros,
@@ -45,28 +44,18 @@ const rowOf = ({ budget, counter, entityId, limitMicros }: BudgetLine): BudgetRo
   resetInterval: budget.resetInterval,
 })
 
-/** The budgets that a spend from this key meets even if it says nothing else about itself, and the key's allowance. */
-export const budgetsOfAgent = Effect.fnUntraced(function* (agent: ApiKey) {
-  const { labels } = attribute(agent, NO_ATTRIBUTION, null)
-  const moment = yield* observe({ keyId: agent.id, labels })
-  yield* currentAgent(moment.standing)
-  const unlimited = moment.standing.settings.policy.unattended_daily_limit === null
-  return {
-    lines: linesFor(moment, labels),
-    unattendedRemainingMicros: unlimited ? null : allowanceLine(moment, agent.id).remainingMicros,
+/** A model reads the summary, so it is kept short. */
+const MAX_NAMES = 50
+
+const costSummary = Effect.fnUntraced(function* (agent: ApiKey, period: ReportPeriod) {
+  const { byKind } = yield* totalsOver(agent, Number.parseInt(period, 10))
+  const spentBy = (name: "model" | "provider") => {
+    const { top, rest } = largest(
+      sumBy(byKind, (row) => row[name]),
+      MAX_NAMES,
+    )
+    return new Map([...top, ...(rest ? [rest] : [])].map((group) => [group.name, group.spentMicros]))
   }
-})
-
-/** Every budget, a `*` one as its fullest counter. */
-export const allBudgets = Effect.gen(function* () {
-  const { standing, nowMs } = yield* observe({})
-  return (yield* statusesOf(standing.settings.budgets, nowMs, 1)).map(({ fullest }) => fullest)
-})
-
-const costSummary = Effect.fnUntraced(function* (period: ReportPeriod) {
-  const { byKind } = yield* totalsOver(Number.parseInt(period, 10))
-  const spentBy = (name: "model" | "provider") =>
-    new Map(sumBy(byKind, (row) => row[name]).map((group) => [group.name, group.spentMicros]))
   const { spentMicros, requests, inputTokens, outputTokens } = sumMeasures(byKind)
   return {
     spentMicros,
@@ -78,9 +67,8 @@ const costSummary = Effect.fnUntraced(function* (period: ReportPeriod) {
   }
 })
 
-const recentCosts = Effect.fnUntraced(function* (limit: number) {
-  const records = yield* Records
-  const { data } = yield* records.spends({ status: "settled", limit })
+const recentCosts = Effect.fnUntraced(function* (agent: ApiKey, limit: number) {
+  const { data } = yield* listSpends(agent, { status: "settled", limit })
   return data.map((spend) => ({
     provider: reportedAs(spend).provider,
     model: reportedAs(spend).model,
@@ -93,27 +81,29 @@ const recentCosts = Effect.fnUntraced(function* (limit: number) {
 })
 
 /** One agent's three ports, over our own storage. */
-export const agentPorts = Effect.fnUntraced(function* (agent: ApiKey) {
+export const agentPorts = Effect.fnUntraced(function* (agent: ApiKey, options: AskOptions = {}) {
   const { maxWaitSeconds } = yield* Deployment
   const storage = yield* Effect.context<Ledger | Records>()
   const run = <A, E>(effect: Effect.Effect<A, E, Ledger | Records>) => Effect.provide(effect, storage)
   return Context.make(Proposals, {
-    propose: (proposal) => run(Effect.map(propose(agent, proposal), ({ action }) => stateOf(action))),
-    proposeIncrease: (request) => run(Effect.map(proposeIncrease(agent, request), ({ action }) => stateOf(action))),
+    propose: (proposal) => run(Effect.map(propose(agent, proposal, options), ({ action }) => stateOf(action))),
+    proposeIncrease: (request) =>
+      run(Effect.map(proposeIncrease(agent, request, options), ({ action }) => stateOf(action))),
     get: (id, waitMs) => run(Effect.map(getAction(agent, id, Math.min(waitMs, maxWaitSeconds * 1000)), stateOf)),
   }).pipe(
     Context.add(BudgetReport, {
       mine: run(
-        Effect.map(budgetsOfAgent(agent), ({ lines, unattendedRemainingMicros }) => ({
+        Effect.map(budgetsOfAgent(agent), ({ lines, unattendedRemainingMicros, frozen }) => ({
           rows: lines.map(rowOf),
+          ...(frozen && { frozen }),
           unattendedRemainingMicros,
         })),
       ),
-      all: run(Effect.map(allBudgets, (lines) => lines.map(rowOf))),
+      all: run(Effect.map(budgetsSeenBy(agent), (lines) => lines.map(rowOf))),
     }),
     Context.add(CostReport, {
-      summary: (period) => run(costSummary(period)),
-      recent: (limit) => run(recentCosts(limit)),
+      summary: (period) => run(costSummary(agent, period)),
+      recent: (limit) => run(recentCosts(agent, limit)),
     }),
   )
 })

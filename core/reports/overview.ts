@@ -1,8 +1,11 @@
 import * as Effect from "effect/Effect"
+import type { Caller } from "../../ports/model/key.ts"
 import { sumMeasures } from "../../ports/model/totals.ts"
 import { Records } from "../../ports/records.ts"
+import { can, isScoped } from "../access/authority.ts"
+import { bindingLines } from "../budgets/binding.ts"
 import { attribute, NO_ATTRIBUTION } from "../budgets/labels.ts"
-import { linesFor } from "../budgets/lines.ts"
+import { observedSources } from "../gate/facts.ts"
 import { observe } from "../ledger/transact.ts"
 import { classifyMerchant } from "../scoring/merchant.ts"
 import { sumBy, totalsOver } from "./spending.ts"
@@ -13,24 +16,22 @@ export const modelCallsUnlimited = Effect.gen(function* () {
   const moment = yield* observe({})
   const { policy } = moment.standing.settings
   const exempt = policy.rules.some((rule) => rule.skip_allowance && [rule.source ?? "llm"].flat().includes("llm"))
+  const agents = keys.filter(({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null)
+  if (agents.some((key) => observedSources(policy, key).includes("llm"))) return true
   if (!exempt && policy.unattended_daily_limit !== null) return false
-  const calls = keys
-    .filter(({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null)
-    .flatMap((key) =>
-      ["openai", "anthropic"].map((name) =>
-        attribute(key, { ...NO_ATTRIBUTION, category: "api_call" }, classifyMerchant(name)),
-      ),
-    )
-  // A budget on a session, an agent, a customer or a tag that the request picks can be left by picking another.
-  const binds = (label: string) => !/^(session|agent|customer):|^tag:$/.test(label)
-  return calls.some(({ labels }) =>
-    linesFor(moment, labels.filter(binds)).every(({ budget }) => budget.policy === "warn"),
+  const calls = agents.flatMap((key) =>
+    ["openai", "anthropic"].map((name) =>
+      attribute(key, { ...NO_ATTRIBUTION, category: "api_call" }, classifyMerchant(name)),
+    ),
   )
+
+  return calls.some(({ labels }) => bindingLines(moment, labels).every(({ budget }) => budget.policy === "warn"))
 })
 
 /** Where the settled money of the last `days` UTC days went. */
-export const overview = Effect.fnUntraced(function* (days: number) {
-  const { sinceDay, byDay, byKind } = yield* totalsOver(days)
+export const overview = Effect.fnUntraced(function* (who: Caller, days: number) {
+  yield* can(who, "read")
+  const { sinceDay, byDay, byKind } = yield* totalsOver(who, days)
   return {
     sinceDay,
     byDay,
@@ -39,6 +40,7 @@ export const overview = Effect.fnUntraced(function* (days: number) {
     byKey: sumBy(byKind, ({ keyId }) => keyId),
     byMerchant: sumBy(byKind, ({ merchant }) => merchant ?? ""),
     byModel: sumBy(byKind, ({ model }) => model),
-    modelCallsUnlimited: yield* modelCallsUnlimited,
+    modelCallsUnlimited: !isScoped(who) && (yield* modelCallsUnlimited),
+    observing: (yield* observe({})).standing.settings.policy.mode === "observe",
   }
 })

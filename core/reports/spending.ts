@@ -1,16 +1,35 @@
 import * as Effect from "effect/Effect"
+import type { Caller } from "../../ports/model/key.ts"
 import { type Measures, sumMeasures } from "../../ports/model/totals.ts"
 import { Records } from "../../ports/records.ts"
+import { scopeFor } from "../access/authority.ts"
 import { DAY_MS, utcDay } from "../ledger/time.ts"
 import { observe } from "../ledger/transact.ts"
 
 /** Settled spending over the last `days` UTC days, today included. */
-export const totalsOver = Effect.fnUntraced(function* (days: number) {
-  const records = yield* Records
+export const totalsOver = Effect.fnUntraced(function* (who: Caller, days: number) {
+  const scope = yield* scopeFor(who, "read_costs")
   const { nowMs } = yield* observe({})
   const sinceDay = utcDay(nowMs - (days - 1) * DAY_MS)
-  return { sinceDay, nowMs, ...(yield* records.totals(sinceDay)) }
+  return { sinceDay, nowMs, ...(yield* (yield* Records).totals(sinceDay, scope)) }
 })
+
+/** Traces are not totalled by key, so a caller who may not see everything is shown none. */
+export const costliestTraces = Effect.fnUntraced(function* (
+  who: Caller,
+  query: Parameters<Records["Type"]["traces"]>[0],
+) {
+  return (yield* scopeFor(who, "read_costs")) === undefined ? yield* (yield* Records).traces(query) : []
+})
+
+/** The first `most`, and the sum of the rest under one name. */
+export const largest = <R extends Measures & { readonly name: string }>(groups: ReadonlyArray<R>, most: number) => {
+  const rest = groups.slice(most)
+  return {
+    top: groups.slice(0, most),
+    rest: rest.length === 0 ? null : { name: `(${rest.length} others)`, ...sumMeasures(rest) },
+  }
+}
 
 /** Sums rows that share a name, costliest first. `row` is the first of each group. */
 export const sumBy = <R extends Measures>(rows: ReadonlyArray<R>, nameOf: (row: R) => string) => {

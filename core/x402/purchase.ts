@@ -42,7 +42,7 @@ export interface Purchase {
   readonly use: QuotaUse | null
 }
 
-interface Found {
+export interface Found {
   readonly record: PaymentRecord
   readonly matches: boolean
 }
@@ -162,7 +162,7 @@ export const resume = Effect.fnUntraced(function* (order: Order, first: Found | 
 })
 
 /** Verify, produce the result, claim the nonce with it, settle. The result is revealed only once the money has moved. */
-export const purchase = Effect.fnUntraced(function* <R>(order: Order, produce: Effect.Effect<string, never, R>) {
+export const purchase = Effect.fnUntraced(function* (order: Order, produce: Effect.Effect<string>) {
   const { payment: terms } = yield* Deployment
   const { payment } = order
   if (terms.payTo === null) return yield* new PaymentRefused({ kind: "not_configured" })

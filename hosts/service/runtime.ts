@@ -4,15 +4,19 @@ import * as Layer from "effect/Layer"
 import type * as Runtime from "effect/Runtime"
 import type { Services } from "../../adapters/inbound/http/route.ts"
 import { chainAt, noChain } from "../../adapters/outbound/chain/chain.ts"
+import { publicSuffixList } from "../../adapters/outbound/domains/public-suffixes.ts"
 import { httpFacilitator } from "../../adapters/outbound/facilitator/facilitator.ts"
 import { noMerchantCheck } from "../../adapters/outbound/paycheck/none.ts"
 import { type Fetcher, payCheck } from "../../adapters/outbound/paycheck/paycheck.ts"
+import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
 import { notifyingLedger } from "../../core/notify/deliver.ts"
+import { layerServices } from "../../core/services.ts"
 import { Chain } from "../../ports/chain.ts"
 import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { Facilitator } from "../../ports/payments.ts"
+import { Prices } from "../../ports/prices.ts"
 import type { Storage } from "../../ports/storage.ts"
 import { lineLogger } from "./log.ts"
 import { notifier } from "./notifications.ts"
@@ -53,8 +57,17 @@ export const makeRuntime = (
 ): ServiceRuntime => {
   const given = Layer.mergeAll(Layer.succeedContext(storage), Layer.succeed(Deployment, deployment), lineLogger)
   const ports = Layer.effect(Ledger, notifyingLedger).pipe(
-    Layer.provideMerge(Layer.mergeAll(merchantCheck(paycheck), facilitator, chain, notifier)),
+    Layer.provideMerge(
+      Layer.mergeAll(
+        merchantCheck(paycheck),
+        facilitator,
+        chain,
+        notifier,
+        Layer.sync(Prices, cataloguePrices),
+        publicSuffixList,
+      ),
+    ),
     Layer.provideMerge(given),
   )
-  return read(env, Effect.provide(Effect.runtime<Services>(), ports))
+  return read(env, Effect.provide(Effect.runtime<Services>(), Layer.provideMerge(layerServices, ports)))
 }

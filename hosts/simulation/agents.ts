@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { authorize } from "../../core/gate/authorize.ts"
-import { closeModelCall, closeSpend, type Outcome } from "../../core/gate/close.ts"
+import { closeMetered, closeSpend, type Outcome } from "../../core/gate/close.ts"
 import { bareSpend } from "../../core/gate/request.ts"
 import { MINUTE_MS } from "../../core/ledger/time.ts"
 import type { Deployment } from "../../ports/deployment.ts"
@@ -91,7 +91,7 @@ const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { requ
   if (spendId === null || kind === "crasher") return
 
   yield* Effect.sleep(workMs)
-  const close = request.source === "llm" ? closeModelCall(key, spendId, outcome) : closeSpend(key, spendId, outcome)
+  const close = request.source === "llm" ? closeMetered(key, spendId, outcome) : closeSpend(key, spendId, outcome)
   yield* Effect.ignore(sendAsIsItsWay(Effect.tap(close, () => checker.closingConfirmed(key.id, spendId, outcome))))
 })
 

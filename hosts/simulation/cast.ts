@@ -1,4 +1,4 @@
-import type { NewBudget } from "../../core/budgets/manage.ts"
+import type { NewBudget } from "../../core/budgets/fields.ts"
 import { DAY_MS, HOUR_MS } from "../../core/ledger/time.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import { HABITS } from "./kinds.ts"

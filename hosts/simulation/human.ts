@@ -2,14 +2,14 @@ import * as Effect from "effect/Effect"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { DAY_MS, MINUTE_MS } from "../../core/ledger/time.ts"
 import type { Action } from "../../ports/model/action.ts"
-import type { Actor } from "../../ports/model/key.ts"
+import type { Caller } from "../../ports/model/key.ts"
 import type { Dice } from "./dice.ts"
 import { persistently } from "./faults.ts"
 import type { HumanSpec } from "./scenario.ts"
 import type { Timeline } from "./timeline.ts"
 import { wallMs } from "./wall-clock.ts"
 
-export const OWNER: Actor = { id: "owner", label: "owner" }
+export const OWNER: Caller = { id: "owner", label: "owner", role: "owner", tags: {} }
 
 const sinceMidnightMs = (time: string) => (Number(time.slice(0, 2)) * 60 + Number(time.slice(3))) * MINUTE_MS
 

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
-import { NewKey } from "../../core/access/keys.ts"
-import { NewBudget } from "../../core/budgets/manage.ts"
+import { NewKey } from "../../core/access/key-fields.ts"
+import { NewBudget } from "../../core/budgets/fields.ts"
 import { timeZoneNamed } from "../../core/budgets/period.ts"
 import { Amount, Decimal, field, Instant, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy } from "../../ports/model/policy.ts"

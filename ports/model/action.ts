@@ -1,5 +1,5 @@
 import type { EntityType } from "./budget.ts"
-import type { JsonObject } from "./fields.ts"
+import type { JsonObject, Tags } from "./fields.ts"
 import type { Micros } from "./money.ts"
 import type { Penalties } from "./score.ts"
 import type { ReasonCode, SpendRequest } from "./spend.ts"
@@ -26,6 +26,10 @@ export interface SpendSubject {
   readonly penalties: Penalties
   readonly reasons: ReadonlyArray<string>
   readonly reasonCodes: ReadonlyArray<ReasonCode>
+  /** What the approver took an unknown amount to be. */
+  readonly approvedMicros?: Micros | undefined
+  /** Set by an approver with a scope: the only counters that the approval may take past a soft limit. */
+  readonly mayPass?: ReadonlyArray<string> | undefined
 }
 
 export interface IncreaseSubject {
@@ -37,6 +41,8 @@ export interface IncreaseSubject {
   readonly requestedMicros: Micros
   readonly grantedMicros: Micros | null
   readonly permanent: boolean
+  /** It was made permanent as this entity's own limit, and not as the whole budget's. */
+  readonly ownLimit?: true | undefined
 }
 
 export interface Action {
@@ -56,6 +62,10 @@ export interface Action {
   readonly decidedBy: string | null
   readonly rejectionReason: string | null
   readonly executedAtMs: number | null
+  /** The key's fixed tags at the time. See `firstTagsOf` for a record without them. */
+  readonly keyTags?: Tags | undefined
+  /** The same ask was rejected before. */
+  readonly repeatOf?: { readonly actionId: string; readonly rejectedAtMs: number } | undefined
   // The rest are the agent's own words.
   readonly agentId: string | null
   readonly type: string

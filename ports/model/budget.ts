@@ -14,6 +14,9 @@ export const ENTITY_TYPES = [
 export const INTERVALS = ["minutely", "hourly", "daily", "weekly", "monthly", "yearly"] as const
 export const BUDGET_POLICIES = ["strict_block", "soft_block", "warn"] as const
 
+export const UNNAMED = ["shared", "exempt", "block"] as const
+
+export type Unnamed = (typeof UNNAMED)[number]
 export type EntityType = (typeof ENTITY_TYPES)[number]
 export type Interval = (typeof INTERVALS)[number]
 export type BudgetPolicy = (typeof BUDGET_POLICIES)[number]
@@ -21,7 +24,7 @@ export type BudgetPolicy = (typeof BUDGET_POLICIES)[number]
 export interface Budget {
   readonly id: string
   readonly entityType: EntityType
-  /** An id, or `*` for one counter per entity. */
+  /** An id; or `*`, or for a tag `key=*`, for one counter per entity. */
   readonly entityId: string
   readonly limitMicros: Micros
   readonly resetInterval: Interval | null
@@ -29,6 +32,22 @@ export interface Budget {
   readonly policy: BudgetPolicy
   readonly createdAtMs: number
   readonly updatedAtMs: number
+  readonly name?: string | undefined
+  /** One more with each edit. */
+  readonly revision?: number | undefined
+  /** What becomes of a request that names no such entity. A `key=*` budget without it has not begun to count. */
+  readonly unnamed?: Unnamed | undefined
+  /** Ascending percentages. */
+  readonly alertAt?: ReadonlyArray<number> | undefined
+  /** How many entities have a limit of their own. Those limits are stored apart. */
+  readonly entityLimitCount?: number | undefined
+}
+
+/** One entity's own limit, in place of its budget's. */
+export interface EntityLimit {
+  readonly budgetId: string
+  readonly label: string
+  readonly limitMicros: Micros
 }
 
 /** The end of a period that never ends. */
@@ -53,6 +72,7 @@ export interface Counter extends Period {
 
 /** A budget as it stands for one entity at one time. */
 export interface BudgetLine {
+  /** With the entity's own limit, if it has one. */
   readonly budget: Budget
   readonly counter: Counter
   readonly entityId: string

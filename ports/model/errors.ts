@@ -12,7 +12,12 @@ export class Unauthorized extends Data.TaggedError("Unauthorized")<{
 }> {}
 
 export class Forbidden extends Data.TaggedError("Forbidden")<{ readonly message: string }> {
-  readonly code = "forbidden"
+  readonly code: "forbidden" | "over_authority" = "forbidden"
+}
+
+/** The caller may decide, but not this much. */
+export class OverAuthority extends Forbidden {
+  override readonly code = "over_authority"
 }
 
 export class NotFound extends Data.TaggedError("NotFound")<{
@@ -30,6 +35,8 @@ export class Conflict extends Data.TaggedError("Conflict")<{
     | "invalid_action_transition"
     | "action_expired"
     | "limit_exceeded"
+    | "name_taken"
+    | "changed_meanwhile"
   readonly message: string
 }> {}
 

@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import * as Schema from "effect/Schema"
-import { registerField } from "./flat-decoder.ts"
+
 import { decimalValue, MAX_AMOUNT_MICROS, MAX_LIMIT_MICROS, type Micros, toMicros, toUsd } from "./money.ts"
 
 /**
@@ -14,7 +14,7 @@ export const field = <I, A extends I>(
   read: (input: I) => A | undefined,
   write: (value: A) => I = (value) => value,
 ): Schema.Schema<A, I> => {
-  const schema = Schema.transformOrFail(
+  return Schema.transformOrFail(
     wire.annotations({ message: () => ({ message: rule, override: true }) }),
     Schema.Unknown as Schema.Schema<A>,
     {
@@ -26,8 +26,6 @@ export const field = <I, A extends I>(
       encode: (value) => Either.right(write(value)),
     },
   )
-  registerField(schema.ast, wire, read)
-  return schema
 }
 
 export const required = <A, I>(schema: Schema.Schema<A, I>, description: string) =>
@@ -87,6 +85,7 @@ const Usd = (min: Micros, max: Micros, mode: "ceil" | "floor") =>
 /** Dollars on the wire, microdollars inside. Spends round up and limits down, so rounding never frees money. */
 export const Amount = Usd(0, MAX_AMOUNT_MICROS, "ceil")
 export const Limit = Usd(0, MAX_LIMIT_MICROS, "floor")
+export const Grant = Usd(0, MAX_AMOUNT_MICROS, "floor")
 export const Increase = Usd(1, MAX_AMOUNT_MICROS, "floor")
 
 export const Tokens = Whole(0, 1_000_000_000_000)
@@ -107,7 +106,7 @@ export const isRecord = (input: unknown): input is Readonly<Record<string, unkno
   typeof input === "object" && input !== null && !Array.isArray(input)
 
 /** Checked by hand rather than by Schema.Record, which would drop or obey a key named `__proto__`. */
-const Dictionary = <V>(values: object) =>
+export const Dictionary = <V>(values: object) =>
   Schema.Unknown.annotations({ jsonSchema: { type: "object", additionalProperties: values } }) as Schema.Schema<
     Readonly<Record<string, V>>
   >

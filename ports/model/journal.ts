@@ -1,16 +1,35 @@
 import type { Action, ActionStatus } from "./action.ts"
 import type { Budget, BudgetLine } from "./budget.ts"
+import type { Tags } from "./fields.ts"
 import type { Actor, ApiKey } from "./key.ts"
 import type { Micros } from "./money.ts"
 import type { Policy } from "./policy.ts"
 import type { MerchantLookup, Verdict } from "./score.ts"
-import type { ReasonCode, ReportedCost, SpendRequest, Usage } from "./spend.ts"
+import type { ReasonCode, ReportedCost, SpendRequest, Usage, WouldHave } from "./spend.ts"
 
 export interface Closing {
   readonly spendId: string
   readonly previousMicros: Micros
   readonly amountMicros: Micros
 }
+
+/** A null limit takes the entity back to its budget's. */
+export interface EntityLimitEdit {
+  readonly label: string
+  readonly limitMicros: Micros | null
+}
+
+/** Events that change nothing, and are recorded only to tell the owner once. */
+export type Warning =
+  | {
+      readonly type: "model.unpriced"
+      readonly provider: string
+      readonly model: string
+      readonly pricedAs?: string | undefined
+    }
+  | { readonly type: "spend.repeated"; readonly key: Actor; readonly reasonCodes: ReadonlyArray<ReasonCode> }
+  | { readonly type: "key.expiring"; readonly key: Actor; readonly expiresAtMs: number }
+  | { readonly type: "clock.ahead"; readonly ledgerMs: number; readonly serverMs: number }
 
 export type JournalEvent =
   | {
@@ -23,20 +42,35 @@ export type JournalEvent =
       readonly reasonCodes: ReadonlyArray<ReasonCode>
       readonly spendId: string | null
       readonly actionId: string | null
+      readonly wouldHave?: WouldHave | undefined
+      /** What was held for a request whose amount is unknown. */
+      readonly heldMicros?: Micros | undefined
     }
   | (Closing & { readonly type: "spend.settled"; readonly estimated: boolean; readonly usage: Usage })
   | (Closing & { readonly type: "spend.released" })
   | (Closing & { readonly type: "spend.corrected"; readonly reason: string })
   | { readonly type: "spends.swept"; readonly spendIds: ReadonlyArray<string> }
   | { readonly type: "costs.reported"; readonly costs: ReadonlyArray<ReportedCost & { readonly spendId: string }> }
-  | { readonly type: "action.created" | "action.decided"; readonly action: Action }
+  | {
+      readonly type: "action.created" | "action.decided"
+      readonly action: Action
+      /** The policy, where the approval added a rule to it. */
+      readonly policy?: Policy | undefined
+    }
   | { readonly type: "action.joined"; readonly actionId: string }
   | { readonly type: "action.progressed"; readonly actionId: string; readonly status: ActionStatus }
-  | { readonly type: "key.created" | "key.updated" | "key.revoked"; readonly key: ApiKey }
-  | { readonly type: "budget.created" | "budget.updated" | "budget.deleted"; readonly budget: Budget }
+  | { readonly type: "key.created" | "key.updated" | "key.revoked" | "key.rotated"; readonly key: ApiKey }
+  | { readonly type: "key.signed_out" | "clock.reset" }
+  | { readonly type: "object.stored"; readonly upstream: string; readonly id: string }
+  | {
+      readonly type: "budget.created" | "budget.updated" | "budget.deleted"
+      readonly budget: Budget
+      readonly entityLimits?: ReadonlyArray<EntityLimitEdit> | undefined
+      readonly recounted?: true | undefined
+    }
   | { readonly type: "policy.replaced"; readonly policy: Policy }
   | { readonly type: "freeze.set"; readonly frozen: boolean }
-  | { readonly type: "model.unpriced"; readonly provider: string; readonly model: string }
+  | Warning
 
 /** Something that the owner should hear about. It is committed with its cause, so it cannot be lost. */
 export type Notice =
@@ -44,9 +78,17 @@ export type Notice =
   | { readonly type: "action.decided"; readonly action: Action }
   | { readonly type: "budget.threshold"; readonly percent: number; readonly line: BudgetLine }
   | { readonly type: "budget.overrun"; readonly line: BudgetLine }
+  /** A spend grew after its period had ended, and what else that period held is no longer known. */
+  | { readonly type: "budget.possible_overrun"; readonly line: BudgetLine }
   | { readonly type: "freeze.set"; readonly frozen: boolean; readonly key: Actor | null }
   | { readonly type: "owner_key.recovered"; readonly key: Actor }
-  | { readonly type: "model.unpriced"; readonly provider: string; readonly model: string }
+  | Warning
+  /** Stands for many notices at delivery, and is never stored. */
+  | {
+      readonly type: "notices.digested"
+      readonly counts: Readonly<Record<string, number>>
+      readonly first: ReadonlyArray<Notice>
+    }
 
 export interface JournalEntry {
   readonly id: string
@@ -56,6 +98,8 @@ export interface JournalEntry {
   readonly settingsVersion: number
   readonly event: JournalEvent
   readonly notices: ReadonlyArray<Notice>
+  /** The fixed tags of the key that the entry is about. */
+  readonly keyTags?: Tags | undefined
 }
 
 export interface StoredEntry extends JournalEntry {

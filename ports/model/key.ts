@@ -1,7 +1,8 @@
 import type { Tags } from "./fields.ts"
+import type { Micros } from "./money.ts"
 
 /** `free` keys are minted by the public. They raise a scoring quota and reach nothing of the organisation's. */
-export type Role = "free" | "agent" | "owner"
+export type Role = "free" | "agent" | "owner" | "approver" | "viewer"
 
 export interface ApiKey {
   readonly id: string
@@ -10,6 +11,7 @@ export interface ApiKey {
   readonly prefix: string
   readonly label: string | null
   readonly user: string | null
+  /** On an agent key, fixed on its every spend. On an approver or a viewer, the scope. */
   readonly tags: Tags
   readonly origin: "public" | "owner" | "first_start" | "stdio" | "recovery"
   readonly frozen: boolean
@@ -18,10 +20,34 @@ export interface ApiKey {
   readonly dailyLimit: number | null
   readonly createdAtMs: number
   readonly revokedAtMs: number | null
+  /** One more with each edit. */
+  readonly revision?: number | undefined
+  /** The tags that it was made with, once they have been edited. */
+  readonly firstTags?: Tags | undefined
+  readonly expiresAtMs?: number | undefined
+  /** The most that an approver may decide at once. */
+  readonly maxAmountMicros?: Micros | undefined
+  /** How a person is known at sign-in, and in Slack. */
+  readonly email?: string | undefined
+  readonly subject?: string | undefined
+  readonly slackId?: string | undefined
+  /** An agent's reports cover only itself. */
+  readonly reads?: "own" | undefined
+  readonly mode?: "observe" | undefined
+  /** The secret that the last rotation replaced, and when it stops working. */
+  readonly former?: { readonly prefix: string; readonly untilMs: number } | undefined
 }
 
 /** Whoever the journal credits with a change: a key, a Slack user, or the system. */
 export interface Actor {
   readonly id: string
   readonly label: string | null
+}
+
+/** Someone who reads, decides or configures, with the conditions that they put on this one call. */
+export interface Caller extends Actor, Pick<ApiKey, "role" | "tags" | "maxAmountMicros" | "reads"> {
+  /** The versions of the record that the caller has seen. A write to any other is refused. */
+  readonly ifMatch?: ReadonlyArray<string> | undefined
+  /** A repeat under the same key gets the first call's result, and changes nothing. */
+  readonly idempotency?: { readonly key: string; readonly fingerprint: string } | undefined
 }

@@ -2,7 +2,6 @@ import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import type * as Schema from "effect/Schema"
 import { InvalidInput } from "./errors.ts"
-import { flatDecoder } from "./flat-decoder.ts"
 
 export interface Problem {
   readonly path: ReadonlyArray<PropertyKey>
@@ -46,14 +45,9 @@ const decoderOf = <A, I, E>(
   unknownFields: "error" | "ignore",
   report: (problem: Problem) => E,
 ) => {
-  const quick = flatDecoder(schema, unknownFields === "error")
   const decode = ParseResult.decodeUnknownEither(schema, { onExcessProperty: unknownFields })
-  return (input: unknown): Either.Either<A, E> => {
-    const decoded = quick?.(input)
-    return decoded === undefined
-      ? Either.mapLeft(decode(input), (issue) => report(firstProblem(issue, [])))
-      : Either.right(decoded)
-  }
+  return (input: unknown): Either.Either<A, E> =>
+    Either.mapLeft(decode(input), (issue) => report(firstProblem(issue, [])))
 }
 
 export const problemsOf = <A, I>(schema: Schema.Schema<A, I>, unknownFields: "error" | "ignore") =>

@@ -1,55 +1,9 @@
 import * as Schema from "effect/Schema"
-import { Decimal, Flag, field, Keyword, Numeric, optional, required, Text, Whole } from "./fields.ts"
-import { decimalValue, MAX_LIMIT_MICROS, toMicros, toUsd } from "./money.ts"
+import { conditions, Dollars, hasPath, List, MerchantName, WHOLE_HOST } from "./conditions.ts"
+import { Decimal, Flag, Keyword, optional, required, Text, Whole } from "./fields.ts"
 import { VERDICTS } from "./score.ts"
 import { GATE_SOURCES } from "./spend.ts"
-
-/** The policy is stored as the owner reads it, so its amounts stay in dollars. */
-const Dollars = field(Numeric, "must be US dollars from 0 to 1000000000", (input) => {
-  const value = decimalValue(input)
-  return value >= 0 && value <= toUsd(MAX_LIMIT_MICROS) ? toUsd(toMicros(input, "floor")) : undefined
-})
-
-const List = <A, I>(item: Schema.Schema<A, I>, min: number, max: number) =>
-  Schema.Array(item).pipe(
-    Schema.filter((list) => (list.length >= min && list.length <= max) || `must list ${min} to ${max} entries`),
-  )
-
-const OneOrMany = <A, I>(item: Schema.Schema<A, I>) => Schema.Union(item, List(item, 1, 1000))
-
-/** Names are compared whole. A `*` would match nothing, and leave a block rule blocking nothing. */
-const Name = (max: number, allowed = /^/) =>
-  Schema.compose(
-    Schema.String.annotations({
-      message: () => ({ message: `must be text of 1 to ${max} characters`, override: true }),
-    }).pipe(
-      Schema.filter(
-        (text) =>
-          !text.trim().replace(allowed, "").includes("*") ||
-          "takes no wildcard; list the values, or leave the field out to match everything",
-      ),
-    ),
-    Text(max),
-  )
-
-const MerchantName = Name(2048, /^\*\.(?=.)/)
-
-const WHOLE_HOST = "is compared by host, so a path or query would vouch for the whole site; write the host alone"
-
-const hasPath = (merchant: string) => /^([a-z][a-z0-9+.-]*:\/\/)?[^\s/?#]+\.[^\s/?#]+(\/[^#]|\?)/i.test(merchant)
-
-const conditions = {
-  merchant: optional(OneOrMany(MerchantName), "A host (with its subdomains), wallet or name."),
-  category: optional(OneOrMany(Name(64)), "A category, compared by slug."),
-  key_id: optional(OneOrMany(Name(128)), "An agent key's id (key_…), not its label."),
-  model: optional(OneOrMany(Name(200)), "A model, for calls through the LLM proxy."),
-  source: optional(OneOrMany(Keyword(GATE_SOURCES)), "Where the spend comes from."),
-  amount_over: optional(Dollars, "Matches amounts above this."),
-  amount_up_to: optional(Dollars, "Matches amounts up to and including this."),
-}
-
-const Conditions = Schema.Struct(conditions)
-export type Conditions = typeof Conditions.Type
+import { ToolEntry } from "./tool-entry.ts"
 
 export const Rule = Schema.Struct({
   name: required(Text(120), "Quoted in the reasons of every verdict that the rule decides."),
@@ -111,6 +65,8 @@ const MODEL_CALLS: Rule = { name: "model calls", effect: "approve", source: "llm
 const withDefault = <A, I>(schema: Schema.Schema<A, I>, value: A, description: string) =>
   Schema.optionalWith(schema, { default: () => value }).annotations({ description })
 
+export const MODES = ["enforce", "observe"] as const
+
 export const Policy = Schema.Struct({
   $schema: optional(Text(2048), "For editors; otherwise ignored."),
   version: withDefault(Schema.Literal(1), 1, "The format's version."),
@@ -130,6 +86,13 @@ export const Policy = Schema.Struct({
     "Merchants to score as known, with their subdomains.",
   ),
   rules: withDefault(List(Rule, 0, MAX_RULES), [MODEL_CALLS], "Their order never matters."),
+  mode: optional(Keyword(MODES), "observe approves and records what it would have stopped (enforce)."),
+  observed_sources: optional(List(Keyword(GATE_SOURCES), 1, 4), "The sources that observe mode covers (api and llm)."),
+  tools: optional(List(ToolEntry, 0, 2000), "What calls to the tools of upstream MCP servers cost."),
+  unlisted_tools: optional(
+    Keyword(["ask_human", "block", "free"]),
+    "What happens to a tool that no entry names (ask_human).",
+  ),
   on_unpriced: optional(
     Keyword(["block", "sibling"]),
     "What happens to a call to a model with no price. `sibling` uses the newest priced version of it. Default: block.",
@@ -145,6 +108,10 @@ export const Policy = Schema.Struct({
     'Prices by model, ahead of the built-in catalogue. "*" prices any model that has no other price.',
   ),
   expectations: optional(List(Expectation, 0, 1000), "What `spendgate policy verify` checks. They change no verdict."),
+  warnings: optional(
+    Schema.Array(Schema.String),
+    "In the reply to a save: what may not work as meant. Ignored when sent.",
+  ),
 })
 export type Policy = typeof Policy.Type
 

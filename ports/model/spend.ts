@@ -1,8 +1,8 @@
-import type { Tags } from "./fields.ts"
+import type { JsonObject, Tags } from "./fields.ts"
 import type { Micros } from "./money.ts"
-import type { MerchantVerdict, SpendDescription } from "./score.ts"
+import type { MerchantVerdict, SpendDescription, Verdict } from "./score.ts"
 
-export const GATE_SOURCES = ["api", "llm", "x402"] as const
+export const GATE_SOURCES = ["api", "llm", "x402", "tool"] as const
 export const SPEND_STATUSES = ["held", "settled", "released"] as const
 
 export type GateSource = (typeof GATE_SOURCES)[number]
@@ -26,6 +26,10 @@ export const REASON_CODES = [
   "unattended_limit",
   "score_ok",
   "merchant_unchecked",
+  "entity_required",
+  "tool_unlisted",
+  "amount_unknown",
+  "observed",
 ] as const
 
 export type ReasonCode = (typeof REASON_CODES)[number]
@@ -40,6 +44,24 @@ export interface Attribution {
   readonly tags: Tags
 }
 
+/** A call to a tool of an upstream MCP server. */
+export interface ToolCall {
+  readonly server: string
+  readonly name: string
+  readonly arguments: JsonObject
+  /** Of the arguments, whatever the order of their keys. */
+  readonly digest: string
+}
+
+/** What the gate would have said to a spend that it only observed. */
+export interface WouldHave {
+  readonly verdict: Verdict
+  readonly reasonCodes: ReadonlyArray<ReasonCode>
+  /** The names of the rules, and the ids of the budgets, that would have decided it. */
+  readonly rules: ReadonlyArray<string>
+  readonly budgetIds: ReadonlyArray<string>
+}
+
 export interface SpendRequest extends SpendDescription, Attribution {
   readonly amountMicros: Micros
   readonly dailyRemainingMicros: Micros | null
@@ -49,6 +71,13 @@ export interface SpendRequest extends SpendDescription, Attribution {
   readonly model: string | null
   readonly idempotencyKey: string | null
   readonly actionId: string | null
+  /** For a model call: the upstream's name, and the other models that may serve it. */
+  readonly upstream?: string | undefined
+  readonly fallbackModels?: ReadonlyArray<string> | undefined
+  /** For a tool call. The gate sets its amount and category from the policy. */
+  readonly tool?: ToolCall | undefined
+  /** The policy cannot tell what the tool call costs. `amountMicros` is then 0, which must not be taken for a price. */
+  readonly amountUnknown?: true | undefined
 }
 
 /** What the money bought, as far as anyone said. */
@@ -115,6 +144,9 @@ export interface Spend extends Attribution {
   readonly usage: Usage
   readonly createdAtMs: number
   readonly closedAtMs: number | null
+  /** The key's fixed tags at the time. See `firstTagsOf` for a record without them. */
+  readonly keyTags?: Tags | undefined
+  readonly wouldHave?: WouldHave | undefined
 }
 
 /** A spend that names no model reports under its merchant and its category. */

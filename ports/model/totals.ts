@@ -1,3 +1,4 @@
+import type { Tags } from "./fields.ts"
 import type { Spend } from "./spend.ts"
 
 export const MEASURES = [
@@ -26,6 +27,7 @@ export interface SpendKind {
   readonly source: Spend["source"]
   readonly eventType: string
   readonly estimated: boolean
+  readonly keyTags?: Tags | undefined
 }
 
 export interface TotalsDelta {

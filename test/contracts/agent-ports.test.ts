@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { beforeEach, describe, expect, it, onTestFinished } from "vitest"
+import { entityNamed } from "../../adapters/wire/nullspend.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
 import { agentPorts } from "../../core/reports/agent-ports.ts"
@@ -17,7 +18,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 const onStore = (store) => async () => {
   const world = await openWorld(store)
   const [key, other] = [await world.agent({ user: "ada" }), await world.agent()]
-  const ports = await world.run(agentPorts(key))
+  const ports = await world.run(agentPorts(key, { entityNamed }))
   const reported = ({ costMicrodollars, ...usage }) => ({
     amountMicros: costMicrodollars,
     usage,

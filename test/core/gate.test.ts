@@ -1,9 +1,10 @@
 import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
+import { entityNamed } from "../../adapters/wire/nullspend.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { proposeIncrease } from "../../core/approvals/propose.ts"
 import { authorize } from "../../core/gate/authorize.ts"
-import { closeModelCall, closeSpend } from "../../core/gate/close.ts"
+import { closeMetered, closeSpend } from "../../core/gate/close.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
 import { bareSpend } from "../../core/gate/request.ts"
 import { setAllowedWallets } from "../../core/scoring/public/free-keys.ts"
@@ -165,10 +166,10 @@ it("a key's own tags, user and wallets cannot be shed", async () => {
 
 it("refuses a write that would take a total past 2^53 − 1", async () => {
   const world = await openWorld(MEMORY)
-  const agent = await world.agent()
   const million = costOf(1e6)
-  await world.run(reportCosts(agent, Array(9007).fill(million)))
-  await expect(world.run(reportCosts(agent, [million]))).rejects.toMatchObject({ code: "limit_exceeded" })
+  for (let left = 9007; left > 0; left -= 100)
+    await world.run(reportCosts(await world.agent(), Array(Math.min(left, 100)).fill(million)))
+  await expect(world.run(reportCosts(await world.agent(), [million]))).rejects.toMatchObject({ code: "limit_exceeded" })
 })
 
 it.each([
@@ -193,7 +194,10 @@ it.each([
 
 it.each([
   [{ rules: [{ name: "a", effect: "block", merchant: "*" }] }, "rules[0].merchant: takes no wildcard"],
-  [{ rules: [{ name: "a", effect: "block", model: ["m", "gpt-4*"] }] }, "rules[0].model[1]: takes no wildcard"],
+  [
+    { rules: [{ name: "a", effect: "block", model: ["m", "gpt-*-mini"] }] },
+    "rules[0].model[1]: takes a wildcard only at its end",
+  ],
   [
     { rules: [{ name: "a", effect: "block", key_id: "test agent" }] },
     'rules[0].key_id: "test agent" is no agent key\'s id',
@@ -299,7 +303,8 @@ describe("an increase targets", () => {
       merchant: await world.budget({ entity_type: "merchant", entity_id: "example.com", limit: 2 }),
     }
     const target = async (request) =>
-      (await world.run(proposeIncrease(agent, { amountMicros: 1, reason: "r", ...request }))).action.subject
+      (await world.run(proposeIncrease(agent, { amountMicros: 1, reason: "r", ...request }, { entityNamed }))).action
+        .subject
     return { agent, budgets, target }
   }
 
@@ -374,7 +379,7 @@ describe("model calls", () => {
     const { spendId } = await call(8)
     const second = call(8, { patienceMs: 30_000 })
     await new Promise((resolve) => setTimeout(resolve, 50))
-    await world.run(closeModelCall(agent, spendId, { status: "settled", amountMicros: 2e6 }))
+    await world.run(closeMetered(agent, spendId, { status: "settled", amountMicros: 2e6 }))
     expect((await second).verdict).toBe("approve")
     expect((await call(9, { patienceMs: 30_000 })).verdict).toBe("block")
   })

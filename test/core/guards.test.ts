@@ -3,10 +3,10 @@ import { revokeKey } from "../../core/access/keys.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { propose, proposeIncrease } from "../../core/approvals/propose.ts"
 import { authorize } from "../../core/gate/authorize.ts"
-import { closeModelCall, closeSpend, correctSpend } from "../../core/gate/close.ts"
+import { closeMetered, closeSpend, correctSpend } from "../../core/gate/close.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
 import { bareSpend } from "../../core/gate/request.ts"
-import { noteUnpricedModel } from "../../core/metering/unpriced.ts"
+import { warnOnce } from "../../core/ledger/transact.ts"
 import { Records } from "../../ports/records.ts"
 import { openRacingWorld } from "../support/racing-ledger.ts"
 import { costOf, OWNER, STORES } from "../support/stores.ts"
@@ -59,7 +59,7 @@ describe.each(STORES)("between a read and its commit, on $name", (store) => {
       ["settle", (agent, id) => closeSpend(agent, id, settled)],
       ["release", (agent, id) => closeSpend(agent, id, { status: "released" })],
       ["correction", (_, id) => correctSpend(OWNER, id, 5e6, "the invoice")],
-      ["model call's settle", (agent, id) => closeModelCall(agent, id, settled), MODEL_CALL],
+      ["model call's settle", (agent, id) => closeMetered(agent, id, settled), MODEL_CALL],
     ])("a %s leaves the new period's counter alone", async (_, close, request) => {
       const { agent, run, spend, race, laterBy, hourly, counterOf } = await open()
       const budget = await hourly()
@@ -171,7 +171,7 @@ describe.each(STORES)("between a read and its commit, on $name", (store) => {
 
     it("an unpriced model is announced once", async () => {
       const { agent, run, race, commits } = await open()
-      const note = () => run(noteUnpricedModel(agent, "openai", "new"))
+      const note = () => run(warnOnce(agent, "new", { type: "model.unpriced", provider: "openai", model: "new" }))
       await race(note, note)
       expect(commits.filter(({ entry }) => entry.event.type === "model.unpriced")).toHaveLength(1)
     })

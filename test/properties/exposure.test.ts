@@ -4,9 +4,10 @@ import * as Schema from "effect/Schema"
 import fc from "fast-check"
 import { expect, it } from "vitest"
 import { createKey, updateKey } from "../../core/access/keys.ts"
-import { createBudget, NewBudget } from "../../core/budgets/manage.ts"
+import { NewBudget } from "../../core/budgets/fields.ts"
+import { createBudget } from "../../core/budgets/manage.ts"
 import { authorize } from "../../core/gate/authorize.ts"
-import { closeModelCall, closeSpend } from "../../core/gate/close.ts"
+import { closeMetered, closeSpend } from "../../core/gate/close.ts"
 import { bareSpend } from "../../core/gate/request.ts"
 import { HOUR_MS, MINUTE_MS } from "../../core/ledger/time.ts"
 import { installPolicy } from "../../core/policy/edit.ts"
@@ -17,7 +18,7 @@ import { INTERVALS } from "../../ports/model/budget.ts"
 import { Policy } from "../../ports/model/policy.ts"
 import { run } from "../hosts/simulation/support.ts"
 
-const OWNER = { id: "owner", label: "owner" }
+const OWNER = { id: "owner", label: "owner", role: "owner", tags: {} }
 const USD = 1_000_000
 const QUARTER_MS = 15 * MINUTE_MS
 
@@ -100,7 +101,7 @@ const ask = (key, amountMicros, guise = {}) =>
   authorize(key, { ...bareSpend(amountMicros), merchant: "openai.com", category: "api_call", ...guise })
 
 const close = (key, spendId, outcome, { source } = {}) =>
-  (source === "llm" ? closeModelCall : closeSpend)(key, spendId, outcome)
+  (source === "llm" ? closeMetered : closeSpend)(key, spendId, outcome)
 
 /** Spends all that the gate offers, in at most `bites` purchases, and settles each in full. */
 function* devour(key, guise, bites) {

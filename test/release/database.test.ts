@@ -56,6 +56,18 @@ describe.each([
     for (const exchange of recorded("reads")) await expectAsRecorded(server, exchange, PROSE)
   })
 
+  it("counts the month's spends against its team=* budget", async () => {
+    const spends = (await server.owner("GET", "/spends?limit=200")).data
+    const micros = (usd) => Math.round(usd * 1e6)
+    const usedBy = (team) =>
+      spends.reduce((sum, { tags, amount }) => sum + (tags.team === team ? micros(amount) : 0), 0)
+    const { entities } = (await server.owner("GET", "/budgets")).data.find(isTeamBudget)
+    expect(entities.map(({ entity_id, spent, held }) => [entity_id, micros(spent + held)])).toEqual([
+      ["team=ml", usedBy("ml")],
+      ["team=infra", usedBy("infra")],
+    ])
+  })
+
   const expectNoDifference = async (decisions) => {
     const env = { SPENDGATE_URL: server.url, SPENDGATE_OWNER_KEY: OWNER_KEY }
     const { stdout, stderr } = await launch(["policy", "backtest", "--json"], env).exited

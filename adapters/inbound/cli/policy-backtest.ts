@@ -1,6 +1,6 @@
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { NewBudget } from "../../../core/budgets/manage.ts"
+import { NewBudget } from "../../../core/budgets/fields.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
 import { checkKeyIds } from "../../../core/policy/edit.ts"

@@ -1,6 +1,7 @@
 import * as Either from "effect/Either"
-import { ANY_OTHER, type SpendClass } from "../../../core/policy/classes.ts"
+import type { SpendClass } from "../../../core/policy/classes.ts"
 import type { PolicyChange, Side } from "../../../core/policy/diff.ts"
+import { ANY_OTHER } from "../../../core/policy/dimensions.ts"
 import type { Verification } from "../../../core/policy/verify.ts"
 import type { InvalidInput } from "../../../ports/model/errors.ts"
 import { MAX_AMOUNT_MICROS, toUsd } from "../../../ports/model/money.ts"

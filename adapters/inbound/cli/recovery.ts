@@ -1,5 +1,6 @@
 import * as Either from "effect/Either"
-import { NewKey, recoverOwnerKey } from "../../../core/access/keys.ts"
+import { NewKey } from "../../../core/access/key-fields.ts"
+import { Access } from "../../../core/access/service.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { presentKey } from "../../wire/key.ts"
 import { CommandFailure, EXIT, mistyped } from "./failure.ts"
@@ -22,6 +23,6 @@ export const recover = (host: Host, folder: string, typedLabel: string) =>
     console.error("It is written to the journal and notified. Older owner keys work until you revoke them.")
     if ((await ask('Type "recover" to go on: ', { hidden: false })).toLowerCase() !== "recover")
       throw new CommandFailure(EXIT.failed, "No key was made.")
-    const { key, secret } = await run(recoverOwnerKey(label))
+    const { key, secret } = await run(Access.recoverOwnerKey(label))
     return { ...presentKey(key), key: secret }
   })

@@ -1,5 +1,5 @@
-import { checkSpend } from "../../../core/scoring/public/score.ts"
 import { parseScoreRequest } from "../../../core/scoring/request.ts"
+import { Scoring } from "../../../core/scoring/service.ts"
 import { SpendGateError } from "../../sdk/client/call.ts"
 import { presentCheck } from "../../wire/score.ts"
 import { command, type Family } from "./command.ts"
@@ -43,7 +43,7 @@ export const score: Family = [
       const request = parseScoreRequest({ ...fields, ...lists })
       if (request._tag === "Left") throw new SpendGateError(400, request.left.code, request.left.message)
       const check = await host.using(null, ({ run }) =>
-        run(checkSpend(request.right, { key: null, nowMs: Date.now() })),
+        run(Scoring.check(request.right, { key: null, nowMs: Date.now() })),
       )
       show(json, presentCheck(check), ({ verdict, score, detail, reasons, recommended_action }) => [
         `${verdict}: ${usd(detail.amount)} scores ${score} of 100${penaltiesText(detail.penalties)}`,

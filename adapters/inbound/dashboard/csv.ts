@@ -1,10 +1,13 @@
 // The browser build, since the other needs Node's Buffer, which a Worker lacks.
 import { stringify } from "csv-stringify/browser/esm/sync"
 import * as Effect from "effect/Effect"
+import { Access } from "../../../core/access/service.ts"
+import { Reports } from "../../../core/reports/service.ts"
 import { Conflict } from "../../../ports/model/errors.ts"
+import type { Caller } from "../../../ports/model/key.ts"
 import type { Page } from "../../../ports/model/page.ts"
 import type { Spend } from "../../../ports/model/spend.ts"
-import { Records, type SpendFilter } from "../../../ports/records.ts"
+import type { SpendFilter } from "../../../ports/records.ts"
 import { presentSpend } from "../../wire/spend.ts"
 
 const PAGE_ROWS = 2500
@@ -46,13 +49,12 @@ const FORMAT = {
 }
 
 /** Every matching spend, newest first. All is read before any is sent, so a failure is an error and never a short file. */
-export const spendsCsv = Effect.fnUntraced(function* (filter: SpendFilter) {
-  const records = yield* Records
-  const labels = new Map((yield* records.keys).map(({ id, label }) => [id, label]))
+export const spendsCsv = Effect.fnUntraced(function* (who: Caller, filter: SpendFilter) {
+  const labels = yield* Access.keyLabels()
   const parts: Array<string> = []
   let cursor: string | undefined
   while (parts.length < MAX_PAGES) {
-    const page: Page<Spend> = yield* records.spends({ ...filter, limit: PAGE_ROWS, cursor })
+    const page: Page<Spend> = yield* Reports.spends(who, { ...filter, limit: PAGE_ROWS, cursor })
     const rows = page.data.map((spend) => ({ ...presentSpend(spend), key_label: labels.get(spend.keyId) }))
     parts.push(stringify(rows, { ...FORMAT, header: parts.length === 0 }))
     if (page.cursor === null) return new TextEncoder().encode(parts.join(""))

@@ -1,37 +1,52 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { authenticate, requireRole } from "../../../core/access/authenticate.ts"
+import { deedsOf } from "../../../core/access/authority.ts"
+import { Access } from "../../../core/access/service.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { optional, Text } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
+import { toUsd } from "../../../ports/model/money.ts"
 import { parser } from "../../../ports/model/parser.ts"
-import { Maybe } from "../../wire/common.ts"
+import { Maybe, Strings, TagMap, Usd } from "../../wire/common.ts"
 import { SpendQuery } from "../../wire/owner-api.ts"
 import { type Incoming, json, readJson, SMALL_BODY } from "../http/message.ts"
 import { spendFilterOf } from "../http/owner.ts"
 import { open } from "../http/public.ts"
 import { callerOf, type Handled, queryParser, type Route, route } from "../http/route.ts"
-import { clearedCookie, requireOwnOrigin, sessionCookie } from "../http/session.ts"
+import { endSession, requireOwnOrigin, sessionCookie } from "../http/session.ts"
 import { spendsCsv } from "./csv.ts"
-import { issueToken, redeemToken } from "./sign-in-link.ts"
 
 const SESSION = "/v1/admin/session"
 
 const SignIn = Schema.Struct({
-  key: optional(Text(1024), "An owner key."),
+  key: optional(Text(1024), "An owner, approver or viewer key."),
   token: optional(Text(128), "The token of a one-time link, in place of a key."),
 })
 
-const SessionReply = Schema.Struct({ key_id: Schema.String, label: Maybe(Schema.String) })
+const SessionReply = Schema.Struct({
+  key_id: Schema.String,
+  label: Maybe(Schema.String),
+  role: Schema.String,
+  tags: TagMap,
+  max_amount: Maybe(Usd),
+  may: Strings.annotations({ description: "Of read, read_all, decide and configure." }),
+})
 export type Session = typeof SessionReply.Type
 
-const presentSession = ({ id, label }: ApiKey): Session => ({ key_id: id, label })
+const presentSession = (key: ApiKey): Session => ({
+  key_id: key.id,
+  label: key.label,
+  role: key.role,
+  tags: key.tags,
+  max_amount: key.maxAmountMicros === undefined ? null : toUsd(key.maxAmountMicros),
+  may: deedsOf(key),
+})
 
 const parseSignIn = parser(SignIn)
 
 const ownerFor = ({ key, token }: typeof SignIn.Type): Handled<ApiKey> => {
-  if (key !== undefined) return Effect.flatMap(authenticate(key), (found) => requireRole(found, "owner"))
-  return token === undefined ? invalid("key", "is required") : redeemToken(token)
+  if (key !== undefined) return Access.authenticate(key)
+  return token === undefined ? invalid("key", "is required") : Access.redeemTicket(token)
 }
 
 const signIn = Effect.fnUntraced(function* (incoming: Incoming) {
@@ -41,7 +56,9 @@ const signIn = Effect.fnUntraced(function* (incoming: Incoming) {
 })
 
 const signOut = (incoming: Incoming) =>
-  Effect.as(requireOwnOrigin(incoming), json(200, { ok: true }, { "Set-Cookie": clearedCookie(incoming) }))
+  Effect.map(Effect.zipRight(requireOwnOrigin(incoming), endSession(incoming)), (cleared) =>
+    json(200, { ok: true }, { "Set-Cookie": cleared }),
+  )
 
 const CSV = "text/csv; charset=utf-8"
 
@@ -54,18 +71,19 @@ const exportSpends: Route = {
     path: "/v1/admin/spends.csv",
     summary: "Every matching spend, as CSV.",
     access: "owner",
+    deed: "read",
     query: SpendQuery,
     contentType: CSV,
   },
   handle: Effect.fnUntraced(function* (incoming) {
-    yield* callerOf(incoming, "owner")
+    const who = yield* callerOf(incoming, "read")
     const headers = {
       "Content-Type": CSV,
       "Content-Disposition": 'attachment; filename="spends.csv"',
       "Cache-Control": "no-store",
       "X-Content-Type-Options": "nosniff",
     }
-    return { status: 200, headers, body: yield* spendsCsv(spendFilterOf(yield* parseSpendQuery(incoming))) }
+    return { status: 200, headers, body: yield* spendsCsv(who, spendFilterOf(yield* parseSpendQuery(incoming))) }
   }),
 }
 
@@ -74,7 +92,7 @@ export const webRoutes: ReadonlyArray<Route> = [
     "signIn",
     "POST",
     SESSION,
-    "Exchange an owner key for the dashboard's cookie.",
+    "Exchange a person's key for the dashboard's cookie.",
     { body: SignIn, reply: SessionReply },
     signIn,
   ),
@@ -83,8 +101,9 @@ export const webRoutes: ReadonlyArray<Route> = [
       id: "getSession",
       method: "GET",
       path: SESSION,
-      summary: "Which owner is calling.",
+      summary: "Who is calling, and what they may do.",
       access: "owner",
+      deed: "read",
       reply: SessionReply,
     },
     ({ key }) => Effect.succeed(presentSession(key)),
@@ -93,7 +112,7 @@ export const webRoutes: ReadonlyArray<Route> = [
     "signOut",
     "DELETE",
     SESSION,
-    "Clear the dashboard's cookie.",
+    "End this sign-in, and clear the dashboard's cookie.",
     { reply: Schema.Struct({ ok: Schema.Boolean }) },
     signOut,
   ),
@@ -105,4 +124,4 @@ export const webRoutes: ReadonlyArray<Route> = [
  * The token is in the fragment, so no log records it and no link preview uses it up.
  */
 export const signInLink = (origin: string): Handled<string | null> =>
-  Effect.map(issueToken, (token) => token && `${origin}/app/#/sign-in/${token}`)
+  Effect.map(Access.issueTicket(), (token) => token && `${origin}/app/#/sign-in/${token}`)

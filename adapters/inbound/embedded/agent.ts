@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
-import { authenticate, requireRole } from "../../../core/access/authenticate.ts"
-import { authorize } from "../../../core/gate/authorize.ts"
-import { closeSpend, settlementOf } from "../../../core/gate/close.ts"
+import { can } from "../../../core/access/authority.ts"
+import { access } from "../../../core/access/service.ts"
+import { settlementOf } from "../../../core/gate/close.ts"
 import { parseSpendRequest, SettleBody } from "../../../core/gate/request.ts"
+import { gate } from "../../../core/gate/service.ts"
 import { errorCodeOf } from "../../../core/scoring/request.ts"
 import type { Deployment } from "../../../ports/deployment.ts"
 import type { Ledger } from "../../../ports/ledger.ts"
@@ -18,15 +19,15 @@ export type GatePorts = Ledger | Deployment | MerchantCheck
 
 /** The agent that holds this key. */
 export const agentFor = (key: string): Effect.Effect<ApiKey, Failure, Records | Deployment> =>
-  Effect.flatMap(authenticate(key.trim()), (found) => requireRole(found, "agent"))
+  Effect.flatMap(access.authenticate(key.trim()), (found) => can(found, "spend"))
 
 /** `POST /v1/spends`, in this process. */
 export const authorizeSpend = (agent: ApiKey, spend: SpendInput): Effect.Effect<DecisionOutput, Failure, GatePorts> =>
   Effect.flatMap(parseSpendRequest(spend), ({ request, waitSeconds = 0 }) =>
-    Effect.map(authorize(agent, request, { waitMs: waitSeconds * 1000 }), presentDecision),
+    Effect.map(gate.authorize(agent, request, { waitMs: waitSeconds * 1000 }), presentDecision),
   )
 
-const parseSettlement = parser(SettleBody, { code: errorCodeOf })
+export const parseSettlement = parser(SettleBody, { code: errorCodeOf })
 
 export const settleSpend = (
   agent: ApiKey,
@@ -34,8 +35,8 @@ export const settleSpend = (
   settlement: SettleInput = {},
 ): Effect.Effect<SpendOutput, Failure, Ledger> =>
   Effect.flatMap(parseSettlement(settlement), (body) =>
-    Effect.map(closeSpend(agent, spendId, settlementOf(body)), presentSpend),
+    Effect.map(gate.close(agent, spendId, settlementOf(body)), presentSpend),
   )
 
 export const releaseSpend = (agent: ApiKey, spendId: string): Effect.Effect<SpendOutput, Failure, Ledger> =>
-  Effect.map(closeSpend(agent, spendId, { status: "released" }), presentSpend)
+  Effect.map(gate.close(agent, spendId, { status: "released" }), presentSpend)

@@ -8,6 +8,8 @@ export interface BacktestTotals {
   readonly differences: number
   /** The money approved, as it was and as it would have been. */
   readonly approvedMicros: { readonly was: Micros; readonly would: Micros }
+  /** The same at what it came to, which is the figure to compare with a bill. A spend that never ran counts at its hold. */
+  readonly spentMicros?: { readonly was: Micros; readonly would: Micros }
 }
 
 export type Backtest = (
@@ -17,14 +19,14 @@ export type Backtest = (
 ) => Promise<BacktestTotals>
 
 /** Replays one entry on a scratch ledger, whose clock reads `atMs`. */
-type Scratch = (atMs: number, step: ReturnType<ReturnType<typeof makeReplayer>>) => Promise<Replayed | null>
+type Scratch = (atMs: number, step: ReturnType<ReturnType<typeof makeReplayer>["replay"]>) => Promise<Replayed | null>
 
 export const backtestOn =
   (makeScratch: () => Scratch): Backtest =>
   async (journal, alternative, onDifference) => {
     const runAt = makeScratch()
-    const replay = makeReplayer(alternative)
-    const totals = { entries: 0, decisions: 0, differences: 0, approvedMicros: { was: 0, would: 0 } }
+    const { replay, spentMicros } = makeReplayer(alternative)
+    const totals = { entries: 0, decisions: 0, differences: 0, approvedMicros: { was: 0, would: 0 }, spentMicros }
     for await (const entry of journal) {
       totals.entries++
       const replayed = await runAt(entry.atMs, replay(entry))

@@ -1,67 +1,85 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { createKey, NewKey, revokeKey } from "../../../core/access/keys.ts"
-import { Approval, approveAction, listActions, Rejection, rejectAction } from "../../../core/approvals/decide.ts"
-import {
-  BudgetPatch,
-  createBudget,
-  deleteBudget,
-  getBudget,
-  NewBudget,
-  statusesOf,
-  updateBudget,
-} from "../../../core/budgets/manage.ts"
-import { observe } from "../../../core/ledger/transact.ts"
-import { replacePolicy, setFrozen } from "../../../core/policy/edit.ts"
-import { currentExposure } from "../../../core/policy/exposure.ts"
-import type { Actor } from "../../../ports/model/key.ts"
+import { NewKey } from "../../../core/access/key-fields.ts"
+import { access } from "../../../core/access/service.ts"
+import { Approval, Rejection } from "../../../core/approvals/decide.ts"
+import { approvals } from "../../../core/approvals/service.ts"
+import { BudgetPatch, NewBudget } from "../../../core/budgets/fields.ts"
+import { budgets } from "../../../core/budgets/service.ts"
+import { policies } from "../../../core/policy/service.ts"
+import { InvalidInput } from "../../../ports/model/errors.ts"
+import type { Caller } from "../../../ports/model/key.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { Policy } from "../../../ports/model/policy.ts"
-import { presentAction } from "../../wire/action.ts"
+import { presentAction, presentInboxItem } from "../../wire/action.ts"
 import { presentBudget } from "../../wire/budget.ts"
 import { mapPage } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
 
 /** The program that embeds the gate holds its storage, so it is the owner, and needs no key. */
-const APP: Actor = { id: "app", label: "embedding app" }
+const APP: Caller = { id: "app", label: "embedding app", role: "owner", tags: {} }
 
-const given = <A, I, B, E, R>(schema: Schema.Schema<A, I>, input: I, use: (parsed: A) => Effect.Effect<B, E, R>) =>
-  Effect.flatMap(parser(schema)(input), use)
+/** The app may do anything, and sets no condition on a write, so some errors cannot befall it. */
+const never =
+  <const T extends string>(...tags: ReadonlyArray<T>) =>
+  <A, E extends { readonly _tag: string }, R>(effect: Effect.Effect<A, E, R>) =>
+    Effect.catchIf(effect, ({ _tag }) => tags.some((tag) => tag === _tag), Effect.die) as Effect.Effect<
+      A,
+      Exclude<E, { readonly _tag: T }>,
+      R
+    >
 
-const budgetNow = ({ id }: { readonly id: string }) => Effect.map(getBudget(id), presentBudget)
+const allowed = never("Unauthorized", "Forbidden")
+const unconditional = never("Unauthorized", "Forbidden", "Conflict")
+
+const given = <A, I, B, E extends { readonly _tag: string }, R>(
+  schema: Schema.Schema<A, I>,
+  input: I,
+  use: (parsed: A) => Effect.Effect<B, E, R>,
+) => allowed(Effect.flatMap(parser(schema)(input), use))
+
+const budgetNow = ({ id }: { readonly id: string }) => Effect.map(budgets.get(APP, id), presentBudget)
 
 /** The owner's side, in the fields of the REST API. */
 export const Owner = {
   /** `key` is the secret, which is not stored: keep it to get the agent again with `agentFor`. */
   createAgent: (input: Omit<typeof NewKey.Encoded, "role">) =>
     given(NewKey, { ...input, role: "agent" }, (body) =>
-      Effect.map(createKey(APP, body), ({ key, secret }) => ({ agent: key, key: secret })),
+      Effect.map(never("Conflict", "NotFound")(access.createAgentKey(APP, body)), ({ key, secret }) => ({
+        agent: key,
+        key: secret,
+      })),
     ),
-  revokeKey: (id: string) => Effect.asVoid(revokeKey(APP, id)),
+  revokeKey: (id: string) => Effect.asVoid(unconditional(access.revokeKey(APP, id))),
 
   createBudget: (input: typeof NewBudget.Encoded) =>
-    given(NewBudget, input, (body) => Effect.flatMap(createBudget(APP, body), budgetNow)),
+    given(NewBudget, input, (body) => Effect.flatMap(budgets.create(APP, body), budgetNow)),
+  /** A name that another budget has is `InvalidInput`, with the code `name_taken`. */
   updateBudget: (id: string, input: typeof BudgetPatch.Encoded) =>
-    given(BudgetPatch, input, (body) => Effect.flatMap(updateBudget(APP, id, body), budgetNow)),
-  deleteBudget: (id: string) => Effect.asVoid(deleteBudget(APP, id)),
+    given(BudgetPatch, input, (body) =>
+      Effect.flatMap(budgets.update(APP, id, body), budgetNow).pipe(
+        Effect.catchTag("Conflict", ({ code, message }) => new InvalidInput({ code, message })),
+      ),
+    ),
+  deleteBudget: (id: string) => Effect.asVoid(unconditional(budgets.remove(APP, id))),
   /** Oldest first. */
-  budgets: Effect.flatMap(observe({}), ({ standing, nowMs }) =>
-    Effect.map(statusesOf(standing.settings.budgets, nowMs), (all) => all.map(presentBudget)),
-  ),
+  budgets: Effect.map(allowed(budgets.list(APP, { limit: Infinity })), ({ data }) => data.map(presentBudget).reverse()),
 
-  setPolicy: (input: typeof Policy.Encoded) => given(Policy, input, (policy) => replacePolicy(APP, policy)),
-  setFrozen: (frozen: boolean) => given(Schema.Boolean, frozen, (value) => Effect.asVoid(setFrozen(APP, value))),
+  setPolicy: (input: typeof Policy.Encoded) =>
+    given(Policy, input, (policy) => unconditional(policies.replace(APP, policy))),
+  setFrozen: (frozen: boolean) =>
+    given(Schema.Boolean, frozen, (value) => Effect.asVoid(unconditional(policies.setFrozen(APP, value)))),
   exposure: (hours: number) =>
     given(Schema.Int.pipe(Schema.between(1, 8784)), hours, (value) =>
-      Effect.map(currentExposure(value), presentExposure),
+      Effect.map(policies.exposure(APP, value), presentExposure),
     ),
 
   pendingActions: (cursor?: string) =>
-    Effect.map(listActions({ status: "pending", limit: 200, cursor }), (page) =>
-      mapPage(page, ({ action, lines }) => presentAction(action, lines)),
+    Effect.map(allowed(approvals.list(APP, { status: "pending", limit: 200, cursor })), (page) =>
+      mapPage(page, presentInboxItem),
     ),
   approve: (id: string, input: typeof Approval.Encoded = {}) =>
-    given(Approval, input, (body) => Effect.map(approveAction(APP, id, body), presentAction)),
+    given(Approval, input, (body) => Effect.map(approvals.approve(APP, id, body), presentAction)),
   reject: (id: string, input: typeof Rejection.Encoded = {}) =>
-    given(Rejection, input, (body) => Effect.map(rejectAction(APP, id, body), presentAction)),
+    given(Rejection, input, (body) => Effect.map(approvals.reject(APP, id, body), presentAction)),
 }

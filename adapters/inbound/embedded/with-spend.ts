@@ -1,10 +1,18 @@
+import * as Cause from "effect/Cause"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import * as Schedule from "effect/Schedule"
+import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
+import { type Outcome, settlementOf } from "../../../core/gate/close.ts"
+import { parseSpendRequest } from "../../../core/gate/request.ts"
+import { type Held, NotHeld } from "../../../core/metering/run.ts"
+import { metering } from "../../../core/metering/service.ts"
 import type { Failure } from "../../../ports/model/errors.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { DecisionOutput, SettleInput, SpendInput } from "../../sdk/client/gate.ts"
-import { authorizeSpend, type GatePorts, releaseSpend, settleSpend } from "./agent.ts"
+import { presentDecision } from "../../wire/spend.ts"
+import { type GatePorts, parseSettlement } from "./agent.ts"
 
 type Refusal = { readonly decision: DecisionOutput; readonly message: string }
 
@@ -22,12 +30,32 @@ export class NothingPaid extends Data.TaggedError("NothingPaid")<{ readonly caus
 
 const DEFAULT_WAIT_SECONDS = 300
 
-/** By now the work is done, and its outcome must not be lost to an outage: the hold simply stays, and counts as spent. */
-const recorded = <R>(spendId: string, closing: Effect.Effect<unknown, Failure, R>) =>
-  closing.pipe(
-    Effect.retry({ while: ({ _tag }) => _tag === "StorageUnavailable", schedule: Schedule.recurs(2) }),
-    Effect.catchAll(({ message }) => Effect.logWarning(`Spend ${spendId} stays held in full: ${message}`)),
-  )
+const refusalOf = ({ decision: said }: NotHeld) => {
+  const decision = presentDecision(said)
+  if (said.spendId === null)
+    return new (said.verdict === "block" ? SpendBlocked : SpendPending)({ decision, message: said.reasons.join(" ") })
+  return new SpendReplayed({
+    decision,
+    message: `Spend ${said.spendId} is already held, and may have been paid. Settle or release it.`,
+  })
+}
+
+const outcomeOf = <A, E>(
+  exit: Exit.Exit<A, E>,
+  { spendId }: Held,
+  settle?: (result: A) => SettleInput,
+): Effect.Effect<Outcome | null> => {
+  if (Exit.isFailure(exit)) {
+    const paidNothing =
+      Option.exists(Cause.failureOption(exit.cause), (error) => error instanceof NothingPaid) &&
+      !Cause.isDie(exit.cause)
+    return Effect.succeed(paidNothing ? { status: "released" } : null)
+  }
+  return Either.match(parseSettlement(settle?.(exit.value) ?? {}), {
+    onRight: (body) => Effect.succeed(settlementOf(body)),
+    onLeft: ({ message }) => Effect.as(Effect.logWarning(`Spend ${spendId} stays held in full: ${message}`), null),
+  })
+}
 
 /**
  * Runs `work` only once the spend is approved, waiting for a human if one is asked, and then settles it.
@@ -45,25 +73,13 @@ export const withSpend = <A, E, R>(
   },
 ): Effect.Effect<A, E | SpendBlocked | SpendPending | SpendReplayed | Failure, R | GatePorts> =>
   Effect.gen(function* () {
-    const { agent, spend, settle } = options
-    const decision = yield* authorizeSpend(agent, {
-      ...spend,
-      wait_seconds: spend.wait_seconds ?? DEFAULT_WAIT_SECONDS,
+    const { agent, spend, settle, idempotent } = options
+    const { request, waitSeconds = DEFAULT_WAIT_SECONDS } = yield* parseSpendRequest(spend)
+    const running = metering.run(agent, request, {
+      waitMs: waitSeconds * 1000,
+      idempotent,
+      work: () => work,
+      outcome: (exit, held) => outcomeOf(exit, held, settle),
     })
-    const { spend_id: spendId, verdict, reasons } = decision
-    if (spendId === null)
-      return yield* new (verdict === "block" ? SpendBlocked : SpendPending)({ decision, message: reasons.join(" ") })
-    if (decision.replayed && !options.idempotent) {
-      return yield* new SpendReplayed({
-        decision,
-        message: `Spend ${spendId} is already held, and may have been paid. Settle or release it.`,
-      })
-    }
-    return yield* Effect.uninterruptibleMask((restore) =>
-      Effect.tapBoth(restore(work), {
-        onSuccess: (result) => recorded(spendId, settleSpend(agent, spendId, settle?.(result))),
-        onFailure: (error) =>
-          error instanceof NothingPaid ? recorded(spendId, releaseSpend(agent, spendId)) : Effect.void,
-      }),
-    )
+    return yield* Effect.mapError(running, (error) => (error instanceof NotHeld ? refusalOf(error) : error))
   })

@@ -62,8 +62,10 @@ export const STATUS: Readonly<Record<HttpFailure["_tag"], number>> = {
 export const logOutage = (failure: { readonly _tag: string; readonly cause?: unknown }): Effect.Effect<void> =>
   failure._tag === "StorageUnavailable" ? Effect.logError(`storage failed: ${String(failure.cause)}`) : Effect.void
 
+export const statusOf = ({ _tag, code }: HttpFailure): number => (code === "changed_meanwhile" ? 412 : STATUS[_tag])
+
 export const failureReply = (failure: HttpFailure) =>
-  Effect.as(logOutage(failure), json(STATUS[failure._tag], errorBody(failure)))
+  Effect.as(logOutage(failure), json(statusOf(failure), errorBody(failure)))
 
 export const SMALL_BODY = 16_384
 export const LARGE_BODY = 1_048_576

@@ -1,22 +1,24 @@
 import * as Effect from "effect/Effect"
-import { createKey, revokeKey, updateKey } from "../../../core/access/keys.ts"
-import { approveAction, listActions, rejectAction } from "../../../core/approvals/decide.ts"
+import type { IssuedKey } from "../../../core/access/keys.ts"
+import { Access } from "../../../core/access/service.ts"
+import { Approvals } from "../../../core/approvals/service.ts"
 import { merchantLabel } from "../../../core/budgets/labels.ts"
-import { createBudget, deleteBudget, getBudget, statusesOf, updateBudget } from "../../../core/budgets/manage.ts"
-import { correctSpend } from "../../../core/gate/close.ts"
-import { observe } from "../../../core/ledger/transact.ts"
-import { addRule, currentSettings, replacePolicy, setFrozen } from "../../../core/policy/edit.ts"
-import { currentExposure } from "../../../core/policy/exposure.ts"
-import { overview } from "../../../core/reports/overview.ts"
+import { Budgets } from "../../../core/budgets/service.ts"
+import { Gate } from "../../../core/gate/service.ts"
+import { isoTime } from "../../../core/ledger/time.ts"
+import { policyVersion } from "../../../core/policy/edit.ts"
+import { Policies } from "../../../core/policy/service.ts"
+import { Reports } from "../../../core/reports/service.ts"
 import { merchantId } from "../../../core/scoring/merchant.ts"
-import type { Budget } from "../../../ports/model/budget.ts"
-import { Records, type SpendFilter } from "../../../ports/records.ts"
-import { presentAction } from "../../wire/action.ts"
-import { presentBudget } from "../../wire/budget.ts"
+import type { Caller } from "../../../ports/model/key.ts"
+import type { SpendFilter } from "../../../ports/records.ts"
+import { presentAction, presentInboxItem } from "../../wire/action.ts"
+import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage, pageFrom, pageQuery } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
 import { presentEntry } from "../../wire/journal.ts"
 import { presentKey } from "../../wire/key.ts"
+import { presentObserved } from "../../wire/observed.ts"
 import { presentOverview } from "../../wire/overview.ts"
 import { ownerApi, type SpendQuery } from "../../wire/owner-api.ts"
 import { presentSpend } from "../../wire/spend.ts"
@@ -29,88 +31,124 @@ export const spendFilterOf = (query: typeof SpendQuery.Type): SpendFilter => ({
   label: query.merchant === undefined ? undefined : merchantLabel(merchantId(query.merchant)),
   model: query.model,
   status: query.status,
+  sources: query.source && [query.source],
+  observed: query.observed === "true",
 })
 
-const budgetReply = ({ id }: Pick<Budget, "id">) => Effect.map(getBudget(id), presentBudget)
+const versioned = { etag: ({ version }: { readonly version: string }) => Effect.succeed(version) }
+
+const SHOWN_BEFORE =
+  "This key was issued by an earlier request, and its secret is shown only once. Rotate it for a new one."
+
+const presentIssued = ({ key, secret }: IssuedKey) => {
+  const shown = presentKey(key)
+  return { ...shown, key: secret, warnings: secret === "" ? [...shown.warnings, SHOWN_BEFORE] : shown.warnings }
+}
 
 const keyRoutes = [
-  route(ownerApi.createKey, ({ key, body }) =>
-    Effect.map(createKey(key, body), (issued) => ({ ...presentKey(issued.key), key: issued.secret })),
-  ),
-  route(ownerApi.listKeys, ({ query }) =>
-    Effect.map(
-      Effect.flatMap(Records, ({ keys }) => keys),
-      (keys) => {
-        const last = keys.findIndex(({ id }) => id === query.cursor)
-        return mapPage(
-          pageFrom(keys, pageQuery(query), (_, index) => last >= 0 && index > last),
-          presentKey,
-        )
-      },
-    ),
-  ),
-  route(ownerApi.updateKey, ({ key, id, body }) => Effect.map(updateKey(key, id, body), presentKey)),
-  route(ownerApi.revokeKey, ({ key, id }) => Effect.map(revokeKey(key, id), presentKey)),
-]
-
-const budgetRoutes = [
-  route(ownerApi.createBudget, ({ key, body }) => Effect.flatMap(createBudget(key, body), budgetReply)),
-  route(
-    ownerApi.listBudgets,
-    Effect.fnUntraced(function* ({ query }) {
-      const { standing, nowMs } = yield* observe({})
-      const { data, cursor } = pageFrom(
-        standing.settings.budgets.toReversed(),
-        pageQuery(query),
-        ({ id }) => id < (query.cursor ?? ""),
-      )
-      return { data: (yield* statusesOf(data, nowMs)).map(presentBudget), cursor }
+  route(ownerApi.createKey, ({ key, body }) => Effect.map(Access.createKey(key, body), presentIssued), versioned),
+  route(ownerApi.listKeys, ({ key, query }) =>
+    Effect.map(Access.listKeys(key), (listed) => {
+      const keys = listed.map((each) => presentKey(each.key, each.lastUsedAtMs))
+      const last = keys.findIndex(({ id }) => id === query.cursor)
+      return pageFrom(keys, pageQuery(query), (_, index) => last >= 0 && index > last)
     }),
   ),
-  route(ownerApi.getBudget, budgetReply),
-  route(ownerApi.updateBudget, ({ key, id, body }) => Effect.flatMap(updateBudget(key, id, body), budgetReply)),
-  route(ownerApi.deleteBudget, ({ key, id }) => Effect.as(deleteBudget(key, id), { id, deleted: true as const })),
+  route(
+    ownerApi.getKey,
+    ({ key, id }) => Effect.map(Access.getKey(key, id), (found) => presentKey(found.key, found.lastUsedAtMs)),
+    versioned,
+  ),
+  route(ownerApi.updateKey, ({ key, id, body }) => Effect.map(Access.updateKey(key, id, body), presentKey), versioned),
+  route(
+    ownerApi.rotateKey,
+    ({ key, id, body }) => Effect.map(Access.rotateKey(key, id, body), presentIssued),
+    versioned,
+  ),
+  route(ownerApi.revokeKey, ({ key, id }) => Effect.map(Access.revokeKey(key, id), presentKey)),
+]
+
+const budgetNow =
+  (who: Caller) =>
+  ({ id }: { readonly id: string }) =>
+    Effect.map(Budgets.get(who, id), presentBudget)
+
+const budgetRoutes = [
+  route(ownerApi.createBudget, ({ key, body }) => Effect.flatMap(Budgets.create(key, body), budgetNow(key)), versioned),
+  route(ownerApi.listBudgets, ({ key, query }) =>
+    Effect.map(Budgets.list(key, pageQuery(query)), (page) => mapPage(page, presentBudget)),
+  ),
+  route(ownerApi.getBudget, ({ key, id }) => budgetNow(key)({ id }), versioned),
+  route(ownerApi.listEntities, ({ key, id, query }) =>
+    Effect.map(Budgets.entities(key, id, { ...pageQuery(query), search: query.search }), (page) =>
+      mapPage(page, presentEntity),
+    ),
+  ),
+  route(
+    ownerApi.updateBudget,
+    ({ key, id, body }) => Effect.flatMap(Budgets.update(key, id, body), budgetNow(key)),
+    versioned,
+  ),
+  route(ownerApi.deleteBudget, ({ key, id }) => Effect.as(Budgets.remove(key, id), { id, deleted: true as const })),
 ]
 
 const actionRoutes = [
-  route(ownerApi.listActions, ({ query }) =>
-    Effect.map(listActions({ status: query.status, ...pageQuery(query) }), (page) =>
-      mapPage(page, ({ action, lines }) => presentAction(action, lines)),
+  route(ownerApi.listActions, ({ key, query }) =>
+    Effect.map(Approvals.list(key, { status: query.status, ...pageQuery(query) }), (page) =>
+      mapPage(page, presentInboxItem),
     ),
   ),
-  route(ownerApi.approveAction, ({ key, id, body }) => Effect.map(approveAction(key, id, body), presentAction)),
-  route(ownerApi.rejectAction, ({ key, id, body }) => Effect.map(rejectAction(key, id, body), presentAction)),
+  route(ownerApi.approveAction, ({ key, id, body }) => Effect.map(Approvals.approve(key, id, body), presentAction)),
+  route(ownerApi.allowAction, ({ key, id, body }) =>
+    Effect.map(Policies.allowAction(key, id, body.rule), ({ action, warnings }) => ({
+      ...presentAction(action),
+      warnings,
+    })),
+  ),
+  route(ownerApi.rejectAction, ({ key, id, body }) => Effect.map(Approvals.reject(key, id, body), presentAction)),
 ]
 
+const byContent = { etag: policyVersion }
+
 const policyRoutes = [
-  route(ownerApi.getPolicy, () => Effect.map(currentSettings, ({ policy }) => policy)),
-  route(ownerApi.putPolicy, ({ key, body }) => replacePolicy(key, body)),
-  route(ownerApi.addRule, ({ key, body }) => addRule(key, body)),
-  route(ownerApi.getFreeze, () => Effect.map(currentSettings, ({ frozen }) => ({ frozen }))),
-  route(ownerApi.putFreeze, ({ key, body }) => Effect.as(setFrozen(key, body.frozen), body)),
-  route(ownerApi.getExposure, ({ query }) => Effect.map(currentExposure(query.hours ?? 12), presentExposure)),
+  route(ownerApi.getPolicy, ({ key }) => Policies.get(key), byContent),
+  route(ownerApi.putPolicy, ({ key, body }) => Policies.replace(key, body), byContent),
+  route(
+    ownerApi.addRule,
+    ({ key, body, query }) => Policies.addRule(key, body, { strict: query.strict === "true" }),
+    byContent,
+  ),
+  route(ownerApi.getFreeze, ({ key }) => Effect.map(Policies.isFrozen(key), (frozen) => ({ frozen }))),
+  route(ownerApi.putFreeze, ({ key, body }) => Effect.as(Policies.setFrozen(key, body.frozen), body)),
+  route(ownerApi.getExposure, ({ key, query }) =>
+    Effect.map(Policies.exposure(key, query.hours ?? 12), presentExposure),
+  ),
+  route(ownerApi.resetClock, ({ key }) =>
+    Effect.map(Policies.resetClock(key), ({ wasAhead, ledgerMs, serverMs }) => ({
+      was_ahead: wasAhead,
+      ledger_time: isoTime(ledgerMs),
+      server_time: isoTime(serverMs),
+    })),
+  ),
 ]
 
 const ledgerRoutes = [
-  route(ownerApi.listSpends, ({ query }) =>
-    Effect.flatMap(Records, ({ spends }) =>
-      Effect.map(spends({ ...spendFilterOf(query), ...pageQuery(query) }), (page) => mapPage(page, presentSpend)),
+  route(ownerApi.listSpends, ({ key, query }) =>
+    Effect.map(Reports.spends(key, { ...spendFilterOf(query), ...pageQuery(query) }), (page) =>
+      mapPage(page, presentSpend),
     ),
   ),
   route(ownerApi.correctSpend, ({ key, id, body }) =>
-    Effect.map(correctSpend(key, id, body.amount, body.reason), presentSpend),
+    Effect.map(Gate.correct(key, id, body.amount, body.reason), presentSpend),
   ),
-  route(ownerApi.listJournal, ({ query }) =>
-    Effect.flatMap(Records, ({ journal }) =>
-      Effect.map(journal(pageQuery(query)), (page) => mapPage(page, presentEntry)),
-    ),
+  route(ownerApi.listJournal, ({ key, query }) =>
+    Effect.map(Reports.journal(key, pageQuery(query)), (page) => mapPage(page, presentEntry)),
   ),
-  route(ownerApi.exportJournal, ({ query }) =>
-    Effect.flatMap(Records, ({ journalAfter }) =>
-      Effect.map(journalAfter(query.after ?? 0, 200), (data) => ({ data })),
-    ),
+  route(ownerApi.exportJournal, ({ key, query }) =>
+    Effect.map(Reports.storedJournal(key, query.after ?? 0), (data) => ({ data })),
   ),
-  route(ownerApi.getOverview, ({ query }) => Effect.map(overview(query.days ?? 30), presentOverview)),
+  route(ownerApi.getOverview, ({ key, query }) => Effect.map(Reports.overview(key, query.days ?? 30), presentOverview)),
+  route(ownerApi.getObserved, ({ key, query }) => Effect.map(Reports.observed(key, query.days ?? 7), presentObserved)),
 ]
 
 export const ownerRoutes: ReadonlyArray<Route> = [

@@ -1,24 +1,18 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { authenticate } from "../../../core/access/authenticate.ts"
+import { Access } from "../../../core/access/service.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
-import {
-  AllowlistBody,
-  MintBody,
-  mintFreeKey,
-  refuseDevWallets,
-  setAllowedWallets,
-} from "../../../core/scoring/public/free-keys.ts"
-import { meterOf, readQuota, type Visitor } from "../../../core/scoring/public/quota.ts"
-import { meteredScore } from "../../../core/scoring/public/score.ts"
-import { joinWaitlist, SignupBody } from "../../../core/scoring/public/waitlist.ts"
+import { AllowlistBody, MintBody, refuseDevWallets } from "../../../core/scoring/public/free-keys.ts"
+import type { Visitor } from "../../../core/scoring/public/quota.ts"
+import { SignupBody } from "../../../core/scoring/public/waitlist.ts"
 import { parseScoreRequest, ScoreBody } from "../../../core/scoring/request.ts"
+import { Scoring } from "../../../core/scoring/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { InvalidInput } from "../../../ports/model/errors.ts"
 import { isRecord } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { parser } from "../../../ports/model/parser.ts"
-import { Waitlist } from "../../../ports/quotas.ts"
+
 import { Maybe, Strings, Time } from "../../wire/common.ts"
 import type { Endpoint } from "../../wire/endpoint.ts"
 import { presentCheck, presentQuota, QuotaReply, ScoreReply } from "../../wire/score.ts"
@@ -39,7 +33,7 @@ export const visitOf = (incoming: Incoming, fallbackSecret?: unknown): Visit => 
   return {
     origin: incoming.origin,
     address: incoming.address,
-    key: secret === "" ? Effect.succeed(null) : authenticate(secret),
+    key: secret === "" ? Effect.succeed(null) : Access.authenticate(secret),
     bundleSecret: incoming.header("x-tw-bundle-secret"),
     bundleClient: incoming.header("x-tw-bundle-client"),
     payment: incoming.header("payment-signature") ?? incoming.header("x-payment"),
@@ -48,7 +42,7 @@ export const visitOf = (incoming: Incoming, fallbackSecret?: unknown): Visit => 
 
 export const answerScore = Effect.fnUntraced(function* (visit: Visit, body: unknown) {
   const request = yield* parseScoreRequest(body)
-  const scored = yield* Effect.either(meteredScore({ ...visit, key: yield* visit.key }, request, visit.payment))
+  const scored = yield* Effect.either(Scoring.score({ ...visit, key: yield* visit.key }, request, visit.payment))
   if (scored._tag === "Left") {
     return scored.left._tag === "Unpaid"
       ? unpaidReply(scored.left, (yield* Deployment).payment, visit.origin)
@@ -64,7 +58,7 @@ export const answerScore = Effect.fnUntraced(function* (visit: Visit, body: unkn
 })
 
 export const answerQuota = Effect.fnUntraced(function* (visit: Visit) {
-  const quota = yield* readQuota(yield* meterOf({ ...visit, key: yield* visit.key }))
+  const quota = yield* Scoring.quota({ ...visit, key: yield* visit.key })
   return json(200, presentQuota(quota, (yield* Deployment).payment), quotaHeaders(quota))
 })
 
@@ -83,7 +77,7 @@ const parseMint = parser(MintBody, { unknownFields: "ignore", code: () => "inval
 
 export const answerMint = Effect.fnUntraced(function* (visit: Visit, body: unknown) {
   const { label } = yield* parseMint(isRecord(body) ? body : {})
-  const { key, secret } = yield* mintFreeKey({ ...visit, key: null }, label)
+  const { key, secret } = yield* Scoring.mintFreeKey({ ...visit, key: null }, label)
   return json(201, {
     api_key: secret,
     key_id: key.id,
@@ -108,7 +102,7 @@ const parseAllowlist = parser(AllowlistBody, { unknownFields: "ignore", code: ()
 export const answerAllowlist = Effect.fnUntraced(function* (visit: Visit, body: unknown) {
   const { allowed_wallets } = yield* parseAllowlist(body)
   yield* refuseDevWallets(allowed_wallets)
-  const { key, updatedAtMs } = yield* setAllowedWallets(yield* visit.key, allowed_wallets)
+  const { key, updatedAtMs } = yield* Scoring.setAllowedWallets(yield* visit.key, allowed_wallets)
   return json(200, {
     key_id: key.id,
     key_prefix: key.prefix,
@@ -136,7 +130,7 @@ const readForm = (incoming: Incoming, contentType: string) =>
 const answerSignup = Effect.fnUntraced(function* (incoming: Incoming) {
   const contentType = incoming.header("content-type") ?? ""
   const isForm = /^(application\/x-www-form-urlencoded|multipart\/form-data)/i.test(contentType)
-  const added = yield* joinWaitlist(
+  const added = yield* Scoring.joinWaitlist(
     incoming.address,
     yield* isForm ? readForm(incoming, contentType) : readBody(incoming),
   )
@@ -200,6 +194,6 @@ export const publicRoutes: ReadonlyArray<Route> = [
     "/v1/waitlist/count",
     "Count the waitlist.",
     { reply: Schema.Struct({ count: Schema.Number }) },
-    () => Effect.flatMap(Waitlist, ({ count }) => Effect.map(count, (signups) => json(200, { count: signups }))),
+    () => Effect.map(Scoring.waitlistCount(), (count) => json(200, { count })),
   ),
 ]

@@ -1,20 +1,26 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { authenticate, recognise, requireRole } from "../../../core/access/authenticate.ts"
+import { can, type Deed } from "../../../core/access/authority.ts"
+import { Access } from "../../../core/access/service.ts"
+import { IdempotencyKey } from "../../../core/gate/request.ts"
+import { digestOf } from "../../../core/ledger/digest.ts"
+import type { DomainServices } from "../../../core/services.ts"
 import type { Chain } from "../../../ports/chain.ts"
 import type { Deployment } from "../../../ports/deployment.ts"
 import type { MerchantCheck } from "../../../ports/merchant-check.ts"
 import { InvalidInput, invalid } from "../../../ports/model/errors.ts"
-import type { ApiKey } from "../../../ports/model/key.ts"
-import { parser } from "../../../ports/model/parser.ts"
+import type { ApiKey, Caller } from "../../../ports/model/key.ts"
+import { parser, problemsOf } from "../../../ports/model/parser.ts"
 import type { Notifier } from "../../../ports/notifier.ts"
 import type { Facilitator } from "../../../ports/payments.ts"
+import type { Prices } from "../../../ports/prices.ts"
 import type { Storage } from "../../../ports/storage.ts"
-import type { Decoded, Endpoint } from "../../wire/endpoint.ts"
+import { type Decoded, deedOf, type Endpoint } from "../../wire/endpoint.ts"
 import { type HttpFailure, type Incoming, json, LARGE_BODY, type Reply, readJson } from "./message.ts"
-import { ownerFromCookie } from "./session.ts"
+import { personFromCookie } from "./session.ts"
 
-export type Services = Storage | Deployment | MerchantCheck | Facilitator | Chain | Notifier
+export type Services = DomainServices | Prices | Storage | Deployment | MerchantCheck | Facilitator | Chain | Notifier
 
 export type Handled<A = Reply> = Effect.Effect<A, HttpFailure, Services>
 
@@ -29,10 +35,11 @@ export const presentedKey = (incoming: Incoming): string | undefined =>
   (incoming.header("x-nullspend-key")?.trim() || undefined)
 
 /** `rechecked` is for use cases that read the key again in their own snapshot, which saves a round trip here. */
-export const callerOf = Effect.fnUntraced(function* (incoming: Incoming, role: "agent" | "owner", rechecked = false) {
+export const callerOf = Effect.fnUntraced(function* (incoming: Incoming, deed: Deed, rechecked = false) {
   const secret = presentedKey(incoming)
-  if (secret !== undefined) return yield* requireRole(yield* rechecked ? recognise(secret) : authenticate(secret), role)
-  return yield* requireRole(role === "owner" ? yield* ownerFromCookie(incoming) : null, role)
+  if (secret !== undefined)
+    return yield* can(yield* rechecked ? Access.recognise(secret) : Access.authenticate(secret), deed)
+  return yield* can(deed === "spend" ? null : yield* personFromCookie(incoming), deed)
 })
 
 const NOTHING = Schema.Struct({ " ": Schema.optional(Schema.Never) })
@@ -50,27 +57,58 @@ export const queryParser = <A, I>(schema: Schema.Schema<A, I>) => {
 }
 
 export interface Call<E extends Endpoint> {
-  readonly key: ApiKey
+  readonly key: ApiKey & Caller
   readonly id: string
   readonly query: Decoded<E, "query">
   readonly body: Decoded<E, "body">
 }
 
+interface RouteOptions<A> {
+  readonly bodyLimit?: number
+  readonly code?: (field: PropertyKey | undefined) => string
+  /** The version of the record that a reply shows. */
+  readonly etag?: (reply: A) => Effect.Effect<string>
+}
+
+const readKey = problemsOf(IdempotencyKey, "error")
+
+export const idempotencyKeyOf = (incoming: Incoming) => {
+  const header = incoming.header("idempotency-key")
+  return header
+    ? Either.mapLeft(readKey(header), ({ rule }) => invalid("Idempotency-Key", rule))
+    : Either.right(undefined)
+}
+
+/** A proxy that compresses a reply marks its ETag as weak, and a person may leave out the quotes. */
+const ifMatchOf = (incoming: Incoming) => {
+  const header = incoming.header("if-match")?.trim()
+  return !header || header === "*" ? undefined : header.split(",").map((tag) => tag.trim().replace(/^(W\/)?"|"$/g, ""))
+}
+
+const withConditions = Effect.fnUntraced(function* (person: ApiKey, incoming: Incoming, request: unknown) {
+  const key = incoming.method === "POST" ? yield* idempotencyKeyOf(incoming) : undefined
+  const idempotency = key === undefined ? undefined : { key, fingerprint: yield* digestOf(request) }
+  return { ...person, ifMatch: ifMatchOf(incoming), idempotency }
+})
+
 /** A strict JSON route for agents or owners: the key is checked, then the query and the body against the declaration. */
 export const route = <E extends Endpoint & { readonly access: "agent" | "owner" }>(
   endpoint: E,
   handler: (call: Call<E>) => Handled<Decoded<E, "reply">>,
-  { bodyLimit = LARGE_BODY, code }: { bodyLimit?: number; code?: (field: PropertyKey | undefined) => string } = {},
+  { bodyLimit = LARGE_BODY, code, etag }: RouteOptions<Decoded<E, "reply">> = {},
 ): Route => {
   const parseQuery = queryParser(endpoint.query ?? NOTHING)
   const parseBody = parser(endpoint.body ?? NOTHING, code && { code })
   return {
     endpoint,
     handle: Effect.fnUntraced(function* (incoming, id) {
-      const key = yield* callerOf(incoming, endpoint.access)
+      const caller = yield* callerOf(incoming, deedOf(endpoint))
       const query = yield* parseQuery(incoming)
       const body = endpoint.method === "GET" ? undefined : yield* parseBody(yield* readJson(incoming, bodyLimit))
-      return json(endpoint.status ?? 200, yield* handler({ key, id, query, body }))
+      const key =
+        endpoint.access === "owner" ? yield* withConditions(caller, incoming, [endpoint.id, id, body]) : caller
+      const reply = yield* handler({ key, id, query, body })
+      return json(endpoint.status ?? 200, reply, etag && { ETag: `"${yield* etag(reply)}"` })
     }),
   }
 }

@@ -1,5 +1,5 @@
 import { tightest, usedMicros } from "../../../core/budgets/lines.ts"
-import type { Decision } from "../../../core/gate/plan.ts"
+import type { Decision } from "../../../core/gate/decision.ts"
 import { mostOutputTokens } from "../../../core/metering/hold.ts"
 import type { Quote } from "../../../core/metering/quote.ts"
 import { priceName } from "../../../core/metering/tariff.ts"

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
-import { authenticate, recognise, requireRole } from "../../../core/access/authenticate.ts"
+import { can } from "../../../core/access/authority.ts"
+import { Access } from "../../../core/access/service.ts"
 import { notFound } from "../../../ports/model/errors.ts"
 import { Prices } from "../../../ports/prices.ts"
 import { AnyObject, ErrorReply } from "../../wire/common.ts"
@@ -15,9 +16,9 @@ import { outgoingFor, type Provider, type Upstream } from "./upstream.ts"
 
 type Named = Pick<Endpoint, "id" | "path" | "summary">
 
-const agentOf = Effect.fnUntraced(function* (incoming: Incoming, lookUp: typeof authenticate) {
+const agentOf = Effect.fnUntraced(function* (incoming: Incoming, lookUp: typeof Access.authenticate) {
   const { secret } = credentialsOf(incoming)
-  return yield* requireRole(secret === undefined ? null : yield* lookUp(secret), "agent")
+  return yield* can(secret === undefined ? null : yield* lookUp(secret), "spend")
 })
 
 const orRefusal = (
@@ -64,7 +65,7 @@ export const proxyRoutes = (
     const deniedStatus = api === "responses" ? 400 : undefined
     const answer = Effect.fnUntraced(
       function* (incoming: Incoming, added: Record<string, string>) {
-        const agent = yield* agentOf(incoming, recognise)
+        const agent = yield* agentOf(incoming, Access.recognise)
         return yield* proxyCall(api, incoming, agent, upstream, named.path, added)
       },
       Effect.provideService(Prices, prices),
@@ -83,7 +84,7 @@ export const proxyRoutes = (
 
   const free = (method: "GET" | "POST", named: Named, providerOf: (incoming: Incoming) => Provider): Route => {
     const answer = Effect.fnUntraced(function* (incoming: Incoming, id: string) {
-      yield* agentOf(incoming, authenticate)
+      yield* agentOf(incoming, Access.authenticate)
       // A URL would take these for steps to another of the provider's routes.
       if (id === "." || id === "..") return yield* notFound("model", id)
       const path = named.path.replace(":id", () => encodeURIComponent(id.toWellFormed()).replaceAll("%3A", ":"))

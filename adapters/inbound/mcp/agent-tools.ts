@@ -1,15 +1,16 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { authorize } from "../../../core/gate/authorize.ts"
-import { closeSpend, settlementOf } from "../../../core/gate/close.ts"
+import { settlementOf } from "../../../core/gate/close.ts"
 import { parseSpendRequest, SettleBody, SpendBody } from "../../../core/gate/request.ts"
-import { agentPorts } from "../../../core/reports/agent-ports.ts"
+import { Gate } from "../../../core/gate/service.ts"
+import { Reports } from "../../../core/reports/service.ts"
 import { errorCodeOf } from "../../../core/scoring/request.ts"
 import { required, Text } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Proposals } from "../../../ports/proposals.ts"
 import type { BudgetReport, CostReport } from "../../../ports/reports.ts"
+import { entityNamed } from "../../wire/nullspend.ts"
 import { presentDecision, presentSpend } from "../../wire/spend.ts"
 import type { Handled, Services } from "../http/route.ts"
 import { approvalTools } from "./approval-tools.ts"
@@ -33,7 +34,7 @@ const authorizeSpend: Tool<Services | Caller> = {
     Effect.gen(function* () {
       const key = yield* agent
       const { request, waitSeconds = 0 } = yield* parseSpendRequest(args)
-      return succeeded(presentDecision(yield* authorize(key, request, { waitMs: waitSeconds * 1000, onWait })))
+      return succeeded(presentDecision(yield* Gate.authorize(key, request, { waitMs: waitSeconds * 1000, onWait })))
     }).pipe(Effect.catchAll(failedWith)),
 }
 
@@ -48,7 +49,7 @@ const settleSpend = tool(
     code: errorCodeOf,
   },
   Effect.fnUntraced(function* (args) {
-    return presentSpend(yield* closeSpend(yield* agent, args.spend_id, settlementOf(args)))
+    return presentSpend(yield* Gate.close(yield* agent, args.spend_id, settlementOf(args)))
   }),
 )
 
@@ -62,7 +63,7 @@ const releaseSpend = tool(
     idempotent: true,
   },
   Effect.fnUntraced(function* (args) {
-    return presentSpend(yield* closeSpend(yield* agent, args.spend_id, { status: "released" }))
+    return presentSpend(yield* Gate.close(yield* agent, args.spend_id, { status: "released" }))
   }),
 )
 
@@ -76,7 +77,7 @@ const onOurLedger = (each: (typeof nullspendTools)[number]): Tool<Services | Cal
   ...each,
   run: (call) =>
     Effect.flatMap(Caller, (find) => find(false)).pipe(
-      Effect.flatMap(agentPorts),
+      Effect.flatMap((key) => Reports.agentPorts(key, { entityNamed })),
       Effect.flatMap((ports) => Effect.provide(each.run(call), ports)),
       Effect.catchAll(failedWith),
     ),

@@ -31,7 +31,7 @@ const runTool = Effect.fnUntraced(function* (incoming: Incoming, request: McpReq
       const visit = visitOf(incoming, apiKey)
       return { ...visit, payment: visit.payment ?? paymentIn(request.meta) }
     }),
-    Effect.provideService(Caller, (rechecked) => callerOf(incoming, "agent", rechecked)),
+    Effect.provideService(Caller, (rechecked) => callerOf(incoming, "spend", rechecked)),
   )
   return yield* answerOf(outcome, incoming)
 })

@@ -1,8 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { authenticate, currentAgent, requireRole } from "../../../core/access/authenticate.ts"
-import { defaultAgentKey } from "../../../core/access/keys.ts"
-import { observe } from "../../../core/ledger/transact.ts"
+import { can } from "../../../core/access/authority.ts"
+import { Access } from "../../../core/access/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Services } from "../http/route.ts"
@@ -11,7 +10,7 @@ import { mintTool, publicTools, Visiting } from "./public-tools.ts"
 import { serveStdio } from "./stdio.ts"
 
 const namedAgent = (secret: Redacted.Redacted) =>
-  Effect.flatMap(authenticate(Redacted.value(secret)), (key) => requireRole(key, "agent")).pipe(
+  Effect.flatMap(Access.authenticate(Redacted.value(secret)), (key) => can(key, "spend")).pipe(
     Effect.mapError((failure) =>
       failure._tag === "StorageUnavailable" ? failure : { message: `SPENDGATE_API_KEY: ${failure.message}` },
     ),
@@ -21,12 +20,12 @@ const namedAgent = (secret: Redacted.Redacted) =>
 export const stdioAgent = (
   secret: Redacted.Redacted | null,
 ): Effect.Effect<ApiKey, { readonly message: string }, Services> =>
-  secret === null ? defaultAgentKey : namedAgent(secret)
+  secret === null ? Access.defaultAgentKey() : namedAgent(secret)
 
 /** The tools of one agent, on the service in this process. */
 export const serveAgent = Effect.fnUntraced(function* (agent: ApiKey, stopping: Promise<void>) {
   const { publicUrl, mcpWaitSeconds } = yield* Deployment
-  const current = Effect.flatMap(observe({ keyId: agent.id }), ({ standing }) => currentAgent(standing))
+  const current = Access.confirmAgent(agent)
   const runtime = yield* Effect.runtime<Services | Caller | Visiting>().pipe(
     Effect.provideService(Caller, (rechecked) => (rechecked ? Effect.succeed(agent) : current)),
     Effect.provideService(Visiting, () => ({ origin: publicUrl ?? "", address: null, key: current })),

@@ -1,16 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { getAction } from "../../../core/approvals/action.ts"
-import { reportProgress } from "../../../core/approvals/progress.ts"
-import { propose } from "../../../core/approvals/propose.ts"
+import { Approvals } from "../../../core/approvals/service.ts"
 import { isoTime, isoTimeOrNull } from "../../../core/ledger/time.ts"
 import { stateOf } from "../../../core/reports/agent-ports.ts"
 import { ACTION_STATUSES, type Action } from "../../../ports/model/action.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { JsonObject, Keyword, optional, required, storable, Text, Whole } from "../../../ports/model/fields.ts"
 import { AnyObject, Maybe, Time } from "../../wire/common.ts"
-import { isPrefixedUuid } from "../../wire/nullspend.ts"
+import { entityNamed, isPrefixedUuid } from "../../wire/nullspend.ts"
 import { CostEvent, costEventsWhere } from "./cost-event.ts"
 import { BothWays, bothWays, nullspendRoute } from "./route.ts"
 
@@ -109,15 +107,20 @@ export const actionRoutes = [
       status: 201,
     },
     Effect.fnUntraced(function* ({ key, body, idempotencyKey }) {
-      const { action, replayed } = yield* propose(key, {
-        type: body.actionType,
-        payload: body.payload,
-        summary: textIn(body.metadata, "summary"),
-        agentId: body.agentId,
-        metadata: body.metadata,
-        lifetimeSeconds: body.expiresInSeconds === null ? 0 : body.expiresInSeconds,
-        idempotencyKey,
-      })
+      const { action, replayed } = yield* Approvals.propose(
+        key,
+        {
+          type: body.actionType,
+          payload: body.payload,
+          summary: textIn(body.metadata, "summary"),
+          agentId: body.agentId,
+          metadata: body.metadata,
+          lifetimeSeconds: body.expiresInSeconds === null ? 0 : body.expiresInSeconds,
+          idempotencyKey,
+        },
+        // The SDKs each act on their own answer, so two alike must not share one approval.
+        { apart: true, entityNamed },
+      )
       // A replay repeats the first answer, whatever has been decided since.
       const created = { id: action.id, status: "pending" as const, expiresAt: isoTime(action.expiresAtMs) }
       return { body: bothWays(created), replayed }
@@ -132,7 +135,7 @@ export const actionRoutes = [
       reply: ActionReply,
     },
     Effect.fnUntraced(function* ({ key, id }) {
-      return { body: presentAction(yield* getAction(key, yield* actionId(id))) }
+      return { body: presentAction(yield* Approvals.wait(key, yield* actionId(id))) }
     }),
   ),
   nullspendRoute(
@@ -145,7 +148,7 @@ export const actionRoutes = [
       reply: BothWays({ id: Schema.String, status: Status, executedAt: Maybe(Time) }),
     },
     Effect.fnUntraced(function* ({ key, id, body, idempotencyKey }) {
-      const { action, replayed } = yield* reportProgress(key, yield* actionId(id), body, idempotencyKey)
+      const { action, replayed } = yield* Approvals.reportProgress(key, yield* actionId(id), body, idempotencyKey)
       const executedAt = body.status === "executing" ? null : isoTimeOrNull(action.executedAtMs)
       return { body: bothWays({ id: action.id, status: body.status, executedAt }), replayed }
     }),
@@ -159,8 +162,8 @@ export const actionRoutes = [
       reply: Schema.Struct({ data: Schema.Array(CostEvent) }),
     },
     Effect.fnUntraced(function* ({ key, id }) {
-      const action = yield* getAction(key, yield* actionId(id))
-      const { data } = yield* costEventsWhere({ actionId: action.id, keyId: key.id, limit: 1000 })
+      const action = yield* Approvals.wait(key, yield* actionId(id))
+      const { data } = yield* costEventsWhere(key, { actionId: action.id, keyId: key.id, limit: 1000 })
       return { body: { data } }
     }),
   ),

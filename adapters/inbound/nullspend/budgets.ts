@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { alertPercentsOf } from "../../../core/budgets/booking.ts"
+import { alertPercentsOf } from "../../../core/budgets/alerts.ts"
 import { tightest } from "../../../core/budgets/lines.ts"
 import { resetsAtMs } from "../../../core/budgets/period.ts"
+import { Budgets } from "../../../core/budgets/service.ts"
 import { isoTime, isoTimeOrNull } from "../../../core/ledger/time.ts"
-import { allBudgets, budgetsOfAgent } from "../../../core/reports/agent-ports.ts"
-import type { BudgetLine, EntityType } from "../../../ports/model/budget.ts"
+import type { BudgetLine } from "../../../ports/model/budget.ts"
 import { Maybe, Time } from "../../wire/common.ts"
 import { shownEntityId } from "../../wire/nullspend.ts"
 import { nullspendRoute } from "./route.ts"
@@ -74,17 +74,12 @@ const Policy = Schema.Struct({
   session_limit_microdollars: Maybe(Schema.Number),
 })
 
-const NAMED_BY_A_COST: ReadonlyArray<EntityType> = ["session", "customer", "tag", "merchant", "category"]
-
-/** The counter shared by spends that name no session, say, does not bind a call that names one. */
-const bindsEveryCall = ({ budget, entityId }: BudgetLine) =>
-  entityId !== "*" || !NAMED_BY_A_COST.includes(budget.entityType)
-
 /** The SDKs refuse locally on what this reports, so it holds only what the gate itself would block on. */
-const policyOf = (lines: ReadonlyArray<BudgetLine>): typeof Policy.Type => {
-  const strict = lines.filter(({ budget }) => budget.policy === "strict_block")
-  const line = tightest(strict.filter(bindsEveryCall))
-  const sessionLimits = strict.flatMap(({ budget }) => (budget.entityType === "session" ? [budget.limitMicros] : []))
+const policyOf = ({
+  lines,
+  sessionLimitMicros,
+}: Effect.Effect.Success<ReturnType<typeof Budgets.binding>>): typeof Policy.Type => {
+  const line = tightest(lines.filter(({ budget }) => budget.policy === "strict_block"))
   return {
     budget: line
       ? {
@@ -101,7 +96,7 @@ const policyOf = (lines: ReadonlyArray<BudgetLine>): typeof Policy.Type => {
     restrictions_active: false,
     cheapest_per_provider: null,
     cheapest_overall: null,
-    session_limit_microdollars: sessionLimits.length === 0 ? null : Math.min(...sessionLimits),
+    session_limit_microdollars: sessionLimitMicros,
   }
 }
 
@@ -114,8 +109,8 @@ export const budgetRoutes = [
       summary: "Every budget of the organisation, a * one as its fullest counter.",
       reply: Schema.Struct({ data: Schema.Array(Budget) }),
     },
-    Effect.fnUntraced(function* () {
-      const data = (yield* allBudgets).map((line) => ({
+    Effect.fnUntraced(function* ({ key }) {
+      const data = (yield* Budgets.seenBy(key)).map((line) => ({
         ...presentCommon(line),
         maxBudgetMicrodollars: line.limitMicros,
         createdAt: isoTime(line.budget.createdAtMs),
@@ -133,8 +128,8 @@ export const budgetRoutes = [
       reply: Schema.Struct({ entities: Schema.Array(Entity), unattendedRemainingMicrodollars: Maybe(Schema.Number) }),
     },
     Effect.fnUntraced(function* ({ key }) {
-      const { lines, unattendedRemainingMicros } = yield* budgetsOfAgent(key)
-      const entities = lines.filter(bindsEveryCall).map((line) => ({
+      const { lines, unattendedRemainingMicros } = yield* Budgets.binding(key)
+      const entities = lines.map((line) => ({
         ...presentCommon(line),
         limitMicrodollars: line.limitMicros,
         remainingMicrodollars: line.remainingMicros,
@@ -150,7 +145,7 @@ export const budgetRoutes = [
       summary: "This key's tightest strict_block budget, for SDKs that enforce it locally.",
       reply: Policy,
     },
-    ({ key }) => Effect.map(budgetsOfAgent(key), ({ lines }) => ({ body: policyOf(lines) })),
+    ({ key }) => Effect.map(Budgets.binding(key), (binding) => ({ body: policyOf(binding) })),
   ),
   nullspendRoute(
     {

@@ -1,9 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Access } from "../../../core/access/service.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
+import { Reports } from "../../../core/reports/service.ts"
+import type { Caller } from "../../../ports/model/key.ts"
 import type { PageQuery } from "../../../ports/model/page.ts"
 import { reportedAs, type Spend } from "../../../ports/model/spend.ts"
-import { Records, type SpendFilter } from "../../../ports/records.ts"
+import type { SpendFilter } from "../../../ports/records.ts"
 import { Maybe, mapPage, TagMap, Time } from "../../wire/common.ts"
 import { isPrefixedUuid, shownEntityId } from "../../wire/nullspend.ts"
 
@@ -51,11 +54,6 @@ export const CostEvent = Schema.Struct({
   toolServer: Maybe(Schema.String),
 }).annotations({ identifier: "NullSpendCostEvent" })
 
-export const keyLabels = Effect.gen(function* () {
-  const keys = yield* (yield* Records).keys
-  return new Map(keys.map(({ id, label }) => [id, label]))
-})
-
 const presentEvent = (spend: Spend, keyName: string | null): typeof CostEvent.Type => {
   const { usage } = spend
   return {
@@ -86,19 +84,18 @@ const presentEvent = (spend: Spend, keyName: string | null): typeof CostEvent.Ty
 }
 
 /** A spend with no request id shows its own id as one, so that filter must find it too. */
-const settledSpends = Effect.fnUntraced(function* (query: SpendFilter & PageQuery) {
-  const records = yield* Records
-  const page = yield* records.spends({ ...query, status: "settled" })
+const settledSpends = Effect.fnUntraced(function* (who: Caller, query: SpendFilter & PageQuery) {
+  const page = yield* Reports.spends(who, { ...query, status: "settled" })
   const { requestId = "", ...rest } = query
   if (page.data.length > 0 || query.cursor !== undefined || !isPrefixedUuid("spd_", requestId)) return page
   // Any longer text sorts just after the id, so the page starts at it.
-  const { data } = yield* records.spends({ ...rest, status: "settled", cursor: `${requestId}0`, limit: 1 })
+  const { data } = yield* Reports.spends(who, { ...rest, status: "settled", cursor: `${requestId}0`, limit: 1 })
   return { data: data.filter(({ id }) => id === requestId), cursor: null }
 })
 
 /** Every settled spend is a cost event, however it reached the ledger. */
-export const costEventsWhere = Effect.fnUntraced(function* (query: SpendFilter & PageQuery) {
-  const page = yield* settledSpends(query)
-  const labels = yield* keyLabels
+export const costEventsWhere = Effect.fnUntraced(function* (who: Caller, query: SpendFilter & PageQuery) {
+  const page = yield* settledSpends(who, query)
+  const labels = yield* Access.keyLabels()
   return mapPage(page, (spend) => presentEvent(spend, labels.get(spend.keyId) ?? null))
 })

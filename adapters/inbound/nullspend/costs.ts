@@ -2,7 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { type Recorded, reportCosts } from "../../../core/gate/costs.ts"
+import type { Recorded } from "../../../core/gate/costs.ts"
+import { Gate } from "../../../core/gate/service.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { field, Keyword, optional, required, storable, Tags, Text, Tokens, Whole } from "../../../ports/model/fields.ts"
@@ -169,7 +170,7 @@ export const costRoutes = [
       status: 201,
     },
     Effect.fnUntraced(function* ({ key, body, idempotencyKey }) {
-      const [recorded] = yield* reportCosts(key, [costOf(body, idempotencyKey ?? (body.idempotencyKey || null))])
+      const [recorded] = yield* Gate.recordCosts(key, [costOf(body, idempotencyKey ?? (body.idempotencyKey || null))])
       if (recorded === undefined) return yield* Effect.dieMessage("a reported cost has no record")
       const { spend, duplicate } = recorded
       const replayed = duplicate && idempotencyKey !== undefined
@@ -188,7 +189,7 @@ export const costRoutes = [
       status: 201,
     },
     Effect.fnUntraced(function* ({ key, body: { events }, idempotencyKey }) {
-      const recorded = yield* reportCosts(key, batchOf(events, idempotencyKey))
+      const recorded = yield* Gate.recordCosts(key, batchOf(events, idempotencyKey))
       const replay = recorded.find(({ duplicate }, index) => duplicate && !events[index]?.idempotencyKey)
       const ids = storedBy(recorded, replay)
       return { body: { inserted: ids.length, ids }, replayed: replay !== undefined }
@@ -203,9 +204,9 @@ export const costRoutes = [
       query: ListQuery,
       reply: Schema.Struct({ data: Schema.Array(CostEvent), cursor: Maybe(Cursor) }),
     },
-    Effect.fnUntraced(function* ({ query, parameters }) {
+    Effect.fnUntraced(function* ({ key, query, parameters }) {
       const { limit = 25, apiKeyId, source: _source, budgetStatus: _status, ...filter } = query
-      const { data, cursor } = yield* costEventsWhere({
+      const { data, cursor } = yield* costEventsWhere(key, {
         ...filter,
         limit,
         keyId: apiKeyId && bareEntityId("api_key", apiKeyId),

@@ -3,9 +3,9 @@ import * as Schema from "effect/Schema"
 import { parser } from "../../../ports/model/parser.ts"
 import type { Decoded, Endpoint } from "../../wire/endpoint.ts"
 import { API_VERSION } from "../../wire/nullspend.ts"
-import { idempotencyKeyOf } from "../http/gate.ts"
+
 import { type HttpFailure, type Incoming, json, LARGE_BODY, logOutage, readJson, STATUS } from "../http/message.ts"
-import { type Call, callerOf, type Handled, queryParser, type Route } from "../http/route.ts"
+import { type Call, callerOf, type Handled, idempotencyKeyOf, queryParser, type Route } from "../http/route.ts"
 
 const codeOf = (failure: HttpFailure): string => {
   if (failure._tag === "Unauthorized") return "authentication_required"
@@ -57,7 +57,7 @@ export const nullspendRoute = <const D extends Declaration>(
   const parseQuery = queryParser(querySchema)
   const parseBody = bodySchema && parser(bodySchema, { unknownFields: "ignore" })
   const answer = Effect.fnUntraced(function* (incoming: Incoming, id: string) {
-    const key = yield* callerOf(incoming, "agent")
+    const key = yield* callerOf(incoming, "spend")
     const parameters = [...new URLSearchParams(incoming.search)]
     const known = parameters.filter(([name]) => Object.hasOwn(querySchema.fields, name))
     const query = yield* parseQuery({ ...incoming, search: `?${new URLSearchParams(known)}` })

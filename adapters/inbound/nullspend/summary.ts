@@ -1,13 +1,16 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { sumBy, totalsOver } from "../../../core/reports/spending.ts"
+import { Access } from "../../../core/access/service.ts"
+import { Reports } from "../../../core/reports/service.ts"
+import { sumBy } from "../../../core/reports/spending.ts"
 import { Keyword, optional } from "../../../ports/model/fields.ts"
+import type { Caller } from "../../../ports/model/key.ts"
 import { type Measures, sumMeasures } from "../../../ports/model/totals.ts"
-import { Records } from "../../../ports/records.ts"
+
 import { REPORT_PERIODS } from "../../../ports/reports.ts"
 import { Maybe } from "../../wire/common.ts"
 import { shownEntityId } from "../../wire/nullspend.ts"
-import { keyLabels, sourceOf } from "./cost-event.ts"
+import { sourceOf } from "./cost-event.ts"
 import { nullspendRoute } from "./route.ts"
 
 const MAX_TRACES = 25
@@ -58,12 +61,15 @@ const addUp = <R>(rows: ReadonlyArray<R>, entryOf: (row: R) => readonly [name: s
   return [...sums]
 }
 
-const summarise = Effect.fnUntraced(function* ({ period = "30d", excludeEstimated }: typeof SummaryQuery.Type) {
+const summarise = Effect.fnUntraced(function* (
+  who: Caller,
+  { period = "30d", excludeEstimated }: typeof SummaryQuery.Type,
+) {
   const withEstimated = excludeEstimated !== "true"
   const counted = ({ estimated }: { readonly estimated: boolean }) => withEstimated || !estimated
-  const { sinceDay, byDay, byKind } = yield* totalsOver(Number.parseInt(period, 10))
-  const traces = yield* (yield* Records).traces({ sinceDay, limit: MAX_TRACES, withEstimated })
-  const labels = yield* keyLabels
+  const { sinceDay, byDay, byKind } = yield* Reports.totals(who, Number.parseInt(period, 10))
+  const traces = yield* Reports.traces(who, { sinceDay, limit: MAX_TRACES, withEstimated })
+  const labels = yield* Access.keyLabels()
   const kinds = byKind.filter(counted)
   const tools = kinds.filter(({ eventType }) => eventType === "tool")
   const total = sumMeasures(kinds)
@@ -118,8 +124,9 @@ const declaration = {
   query: SummaryQuery,
 } as const
 
-export const summaryRoute = nullspendRoute({ ...declaration, reply: Schema.Struct({ data: Summary }) }, ({ query }) =>
-  Effect.map(summarise(query), (data) => ({ body: { data } })),
+export const summaryRoute = nullspendRoute(
+  { ...declaration, reply: Schema.Struct({ data: Summary }) },
+  ({ key, query }) => Effect.map(summarise(key, query), (data) => ({ body: { data } })),
 )
 
 const CostByName = Schema.Record({ key: Name, value: Count })
@@ -129,8 +136,8 @@ export const summaryAsMapsRoute = nullspendRoute(
     ...declaration,
     reply: Schema.Struct({ data: Schema.Struct({ ...Summary.fields, models: CostByName, providers: CostByName }) }),
   },
-  Effect.fnUntraced(function* ({ query }) {
-    const summary = yield* summarise(query)
+  Effect.fnUntraced(function* ({ key, query }) {
+    const summary = yield* summarise(key, query)
     const models = Object.fromEntries(addUp(summary.models, (row) => [row.model, row.totalCostMicrodollars]))
     const providers = Object.fromEntries(summary.providers.map((row) => [row.provider, row.totalCostMicrodollars]))
     return { body: { data: { ...summary, models, providers } } }

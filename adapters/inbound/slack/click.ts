@@ -3,9 +3,8 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { actionIn } from "../../../core/approvals/action.ts"
-import { approveAction, rejectAction } from "../../../core/approvals/decide.ts"
-import { observe } from "../../../core/ledger/transact.ts"
+import { Access } from "../../../core/access/service.ts"
+import { Approvals } from "../../../core/approvals/service.ts"
 import { inBackground } from "../../../ports/background.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { ID_PREFIX } from "../../../ports/model/id.ts"
@@ -36,23 +35,17 @@ const aside = (text: string) => ({
 })
 
 const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { user, actions }: typeof Click.Type) {
-  if (!approvers.has(user.id)) {
-    yield* Effect.logWarning(`slack: ignored a click by ${JSON.stringify(user.id)}, who is not in SLACK_APPROVERS`)
-    return aside(`Nothing was decided: your member ID, ${user.id}, is not in SpendGate's SLACK_APPROVERS.`)
-  }
   const { publicUrl } = yield* Deployment
   const [{ action_id: choice, value }] = actions
   const id = ID_PREFIX.action + value
-  const actor = { id: `slack:${user.id}`, label: `${user.username || user.name || user.id} (Slack)` }
-  const current = Effect.flatMap(observe({ actionId: id }), (moment) => actionIn(moment, id))
-  return yield* Effect.gen(function* () {
-    return yield* choice === APPROVE ? approveAction(actor, id) : rejectAction(actor, id)
-  }).pipe(
-    // Someone was faster, or time ran out: show what stands.
-    Effect.catchIf(
-      ({ code }) => code === "invalid_action_transition" || code === "action_expired",
-      () => current,
+  const member = { id: user.id, name: user.username || user.name || user.id }
+  return yield* Access.callerInSlack(member, approvers).pipe(
+    Effect.tapErrorTag("Forbidden", () =>
+      Effect.logWarning(
+        `slack: ignored a click by ${JSON.stringify(user.id)}, who is on no key and not in SLACK_APPROVERS`,
+      ),
     ),
+    Effect.flatMap((who) => Approvals.answer(who, id, choice === APPROVE)),
     Effect.tapError(logOutage),
     Effect.match({
       onSuccess: (action) => ({ ...closedRequest(action, publicUrl), replace_original: true }),

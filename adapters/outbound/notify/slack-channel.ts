@@ -14,6 +14,8 @@ export const postToSlack = (url: string, message: object) => postJson(url, JSON.
 
 export const slackChannel = (webhookUrl: string, settings: MessageSettings): Channel => ({
   name: `slack:${Hash.string(webhookUrl) >>> 0}`,
+  // Slack asks for at most one message a second.
+  paceMs: 1000,
   send: (delivery) =>
     Effect.flatMap(Clock.currentTimeMillis, (nowMs) =>
       postToSlack(webhookUrl, slackMessage(delivery, settings, nowMs)),

@@ -8,6 +8,7 @@ import { type Channel, DeliveryFailed } from "../../../ports/notifier.ts"
 import { presentAction } from "../../wire/action.ts"
 import { presentLine } from "../../wire/budget.ts"
 import { dashboardLink } from "../../wire/link.ts"
+import { describeWarning } from "../../wire/warning.ts"
 import { postJson, type Refusal } from "./post.ts"
 
 export interface WebhookSettings {
@@ -16,7 +17,7 @@ export interface WebhookSettings {
   readonly publicUrl: string | null
 }
 
-const presentNotice = (notice: Notice) => {
+const presentNotice = (notice: Notice): object => {
   switch (notice.type) {
     case "action.created":
       return { action: presentAction(notice.action, notice.lines) }
@@ -25,13 +26,16 @@ const presentNotice = (notice: Notice) => {
     case "budget.threshold":
       return { percent: notice.percent, budget: presentLine(notice.line) }
     case "budget.overrun":
+    case "budget.possible_overrun":
       return { budget: presentLine(notice.line) }
     case "freeze.set":
       return { frozen: notice.frozen, key: notice.key }
     case "owner_key.recovered":
       return { key: notice.key }
-    case "model.unpriced":
-      return { provider: notice.provider, model: notice.model }
+    case "notices.digested":
+      return { counts: notice.counts, first: notice.first.map((each) => ({ type: each.type, ...presentNotice(each) })) }
+    default:
+      return describeWarning(notice)[1]
   }
 }
 

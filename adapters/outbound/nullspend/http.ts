@@ -50,7 +50,7 @@ const reasonIn = (body: unknown, status: number): string => {
 const classOf = (status: number) =>
   status === 401 || status === 403 ? "auth" : status === 429 ? "rate_limit" : status >= 500 ? "server" : null
 
-interface Request<A, I> {
+export interface Request<A, I> {
   readonly path: string
   /** Matched against the reply's `data`, or else the whole reply. */
   readonly reply: Schema.Schema<A, I>

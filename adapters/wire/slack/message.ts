@@ -2,10 +2,12 @@ import { describeLine, usedMicros } from "../../../core/budgets/lines.ts"
 import { type Action, asOf } from "../../../ports/model/action.ts"
 import type { BudgetLine } from "../../../ports/model/budget.ts"
 import { ID_PREFIX } from "../../../ports/model/id.ts"
+import type { Notice } from "../../../ports/model/journal.ts"
 import type { Actor } from "../../../ports/model/key.ts"
 import { formatMicros } from "../../../ports/model/money.ts"
 import type { Delivery } from "../../../ports/notifier.ts"
 import { dashboardLink } from "../link.ts"
+import { describeWarning } from "../warning.ts"
 import { button, buttonRow, header, message, note, type SlackMessage, section, timeNote } from "./blocks.ts"
 
 export const APPROVE = "approve_action"
@@ -114,37 +116,58 @@ const openRequest = (action: Action, lines: ReadonlyArray<BudgetLine>, { publicU
 const figures = ({ counter, limitMicros }: BudgetLine) =>
   `${formatMicros(counter.spentMicros)} spent and ${formatMicros(counter.heldMicros)} held, of ${formatMicros(limitMicros)}.`
 
+/** Any notice but a request, in a sentence or two. */
+const linesOf = (notice: Notice, actor: Actor): ReadonlyArray<string> => {
+  switch (notice.type) {
+    case "action.created":
+      return [asked(notice.action)]
+    case "action.decided":
+      return [outcomeOf(notice.action), `${asked(notice.action)} (key: ${askerOf(notice.action)})`]
+    case "budget.threshold":
+      return [`${notice.percent}% of the ${describeLine(notice.line)} is spent.`, figures(notice.line)]
+    case "budget.overrun":
+      return [`The ${describeLine(notice.line)} is over its limit.`, figures(notice.line)]
+    case "budget.possible_overrun":
+      return [
+        `A spend cost more than was held, after its period had ended. The ${describeLine(notice.line)} may have gone over its limit.`,
+      ]
+    case "freeze.set": {
+      const what = notice.key === null ? "all spending" : `the key "${nameOf(notice.key)}"`
+      return [`${nameOf(actor)} ${notice.frozen ? "froze" : "unfroze"} ${what}.`]
+    }
+    case "owner_key.recovered":
+      return [
+        `A new owner key, "${nameOf(notice.key)}" (${notice.key.id}), was made by someone with access to the data folder.`,
+        "If that was not you, revoke it now.",
+      ]
+    case "notices.digested": {
+      const counts = Object.entries(notice.counts)
+      const total = counts.reduce((sum, [, count]) => sum + count, 0)
+      const more = total - notice.first.length
+      return [
+        `${total} notices: ${counts.map(([type, count]) => `${count} of ${type}`).join(", ")}.`,
+        ...notice.first.flatMap((each) => linesOf(each, actor).slice(0, 1)),
+        ...(more > 0 ? [`And ${more} more.`] : []),
+      ]
+    }
+    default:
+      return [describeWarning(notice)[0]]
+  }
+}
+
 export const slackMessage = ({ notice, actor }: Delivery, settings: MessageSettings, nowMs: number): SlackMessage => {
-  const brief = (...lines: ReadonlyArray<string>) =>
-    message(lines.join(" "), [
+  if (notice.type !== "action.created") {
+    const lines = linesOf(notice, actor)
+    return message(lines.join(" "), [
       section(lines),
       ...buttonRow(linkButtons(dashboardLink(settings.publicUrl, notice.type))),
     ])
-  switch (notice.type) {
-    case "action.created":
-      // After an outage it may have been decided meanwhile, which the notices behind this one will say.
-      return asOf(notice.action, nowMs).status === "pending"
-        ? openRequest(notice.action, notice.lines, settings)
-        : message(`Too late to decide. ${asked(notice.action)}`, [
-            ...requestBlocks(notice.action, notice.lines),
-            timeNote("Expired", notice.action.expiresAtMs),
-          ])
-    case "action.decided":
-      return brief(outcomeOf(notice.action), `${asked(notice.action)} (key: ${askerOf(notice.action)})`)
-    case "budget.threshold":
-      return brief(`${notice.percent}% of the ${describeLine(notice.line)} is spent.`, figures(notice.line))
-    case "budget.overrun":
-      return brief(`The ${describeLine(notice.line)} is over its limit.`, figures(notice.line))
-    case "freeze.set": {
-      const what = notice.key === null ? "all spending" : `the key "${nameOf(notice.key)}"`
-      return brief(`${nameOf(actor)} ${notice.frozen ? "froze" : "unfroze"} ${what}.`)
-    }
-    case "owner_key.recovered":
-      return brief(
-        `A new owner key, "${nameOf(notice.key)}" (${notice.key.id}), was made by someone with access to the data folder.`,
-        "If that was not you, revoke it now.",
-      )
-    case "model.unpriced":
-      return brief(`Calls to a model with no price were refused: ${notice.model} at ${notice.provider}.`)
   }
+  // After an outage it may have been decided meanwhile, which the notices behind this one will say.
+  return asOf(notice.action, nowMs).status === "pending"
+    ? openRequest(notice.action, notice.lines, settings)
+    : message(`Too late to decide. ${asked(notice.action)}`, [
+        ...requestBlocks(notice.action, notice.lines),
+        timeNote("Expired", notice.action.expiresAtMs),
+      ])
 }

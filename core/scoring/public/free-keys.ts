@@ -6,7 +6,8 @@ import { Forbidden, invalid, LimitReached, Unauthorized } from "../../../ports/m
 import { field, optional, required, storable } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { Quotas } from "../../../ports/quotas.ts"
-import { editKey, generateKey, type IssuedKey } from "../../access/keys.ts"
+import { isPerson } from "../../access/authority.ts"
+import { generateKey, type IssuedKey, setWalletsOf } from "../../access/keys.ts"
 import { Wallets } from "../request.ts"
 import { isDevWallet } from "../wallet.ts"
 import { bundleClientOf, counterFor, type Visitor } from "./quota.ts"
@@ -72,9 +73,11 @@ export const setAllowedWallets = Effect.fnUntraced(function* (
       message: "A wallet list is stored on a key. Send one, or get one from POST /v1/keys.",
     })
   }
-  if (key.role === "owner")
-    return yield* new Forbidden({ message: "An owner key cannot spend, so it has no wallet list." })
-  if (key.role === "agent") yield* editKey(key, key.id, (current) => ({ ...current, allowedWallets }))
+  if (isPerson(key))
+    return yield* new Forbidden({
+      message: `A${key.role === "viewer" ? "" : "n"} ${key.role} key cannot spend, so it has no wallet list.`,
+    })
+  if (key.role === "agent") yield* setWalletsOf(key, allowedWallets)
   else yield* (yield* Quotas).updateFreeKey({ ...key, allowedWallets })
   return { key, allowedWallets, updatedAtMs: yield* Clock.currentTimeMillis }
 })

@@ -122,7 +122,7 @@ it("says what is wrong in one line, and overwrites no input", async () => {
   const before = readFileSync(scenario, "utf8")
   for (const [args, message] of [
     [{ scenario: "missing.json" }, "missing.json: cannot be read (ENOENT)."],
-    [{ scenario }, `${scenario}: budgets[0].entity_id: must be key=value, or *`],
+    [{ scenario }, `${scenario}: budgets[0].entity_id: must be key=value, key=* or *`],
     [{ policy: saved({ rule: [] }) }, "rule: is not a known field"],
     [{ seed: "1.5" }, "--seed must be a whole number from 0 to 4294967295."],
     [{ report: join(tempFolder(), "no", "out.html") }, "out.html: cannot be written (ENOENT)."],

@@ -38,6 +38,10 @@ export const REASONS: Readonly<Record<ReasonCode, string>> = {
   needs_review: "The score is too low to go ahead alone",
   unattended_limit: "Over the key's daily allowance",
   score_ok: "Good score",
+  entity_required: "A budget needs a name that it lacks",
+  tool_unlisted: "The policy does not list this tool",
+  amount_unknown: "Its amount is unknown",
+  observed: "Only observed",
   merchant_unchecked: "The merchant could not be looked up",
 }
 

@@ -1,19 +1,14 @@
 import * as Effect from "effect/Effect"
-import {
-  type Change,
-  type CounterGuard,
-  Ledger,
-  type Seed,
-  type SettingsEdit,
-  type Standing,
-  type StandingQuery,
-} from "../../../../ports/ledger.ts"
+import { type Change, type CounterGuard, Ledger, type Standing, type StandingQuery } from "../../../../ports/ledger.ts"
 import type { Action } from "../../../../ports/model/action.ts"
-import type { Counter } from "../../../../ports/model/budget.ts"
+import type { Counter, EntityLimit } from "../../../../ports/model/budget.ts"
 import { GuardRefused } from "../../../../ports/model/errors.ts"
-import { firstIdAt } from "../../../../ports/model/id.ts"
+
 import { sumMeasures } from "../../../../ports/model/totals.ts"
+import { MAX_BUDGETS } from "../limits.ts"
 import { makeWaiters } from "../waiters.ts"
+import { addToCounter, counterIn, dropCounters } from "./counters.ts"
+import { applyEdit, applyRewind } from "./edits.ts"
 import { innerMap, nameOf, type State } from "./state.ts"
 
 const latestAction = (state: State, keyId: string | undefined, fingerprint: string | undefined): Action | null =>
@@ -41,28 +36,28 @@ const standing = (state: State, query: StandingQuery): Standing => {
   const receipts = found(receiptNames, (name) => state.receipts.get(keyId ?? "")?.get(name))
   const refs = receipts.map(({ ref }) => ref)
   const asked = found(spendIds, (id) => state.spends.get(id))
-  const counted = new Set<Map<string, Counter> | undefined>()
-  for (const label of query.labels ?? []) counted.add(state.counters.get(label))
-  for (const { labels } of asked) for (const label of labels) counted.add(state.counters.get(label))
+  const labels = new Set(query.labels)
+  for (const spend of asked) for (const label of spend.labels) labels.add(label)
   const counters: Array<Counter> = []
-  for (const byBudget of counted) if (byBudget) for (const counter of byBudget.values()) counters.push(counter)
+  const entityLimits: Array<EntityLimit> = []
+  for (const label of labels) {
+    for (const counter of state.counters.get(label)?.values() ?? []) counters.push(counter)
+    for (const limit of state.entityLimits.get(label)?.values() ?? []) entityLimits.push(limit)
+  }
   return {
     clockMs: state.clockMs,
     totalMicros: state.totalMicros,
     settings: state.settings,
     key: state.keys.get(keyId ?? "") ?? null,
     counters,
+    entityLimits,
     receipts,
     spends: refs.length === 0 ? asked : found([...spendIds, ...refs], (id) => state.spends.get(id)),
     actions: found([query.actionId, ...refs], (id) => state.actions.get(id)),
     latestAction: query.fingerprint === undefined ? null : latestAction(state, keyId, query.fingerprint),
     pendingCount: pendingCount(state, keyId, query.nowMs),
+    maxBudgets: MAX_BUDGETS,
   }
-}
-
-const counterIn = (state: State, { label, budgetId, startMs }: Pick<Counter, "label" | "budgetId" | "startMs">) => {
-  const counter = state.counters.get(label)?.get(budgetId)
-  return counter?.startMs === startMs ? counter : { spentMicros: 0, heldMicros: 0, raisedMicros: 0, alertedPercent: 0 }
 }
 
 const withinGuard = (state: State, guard: CounterGuard): boolean => {
@@ -95,58 +90,6 @@ const guardsHold = (state: State, change: Change): boolean => {
   )
 }
 
-const addToCounter = (state: State, delta: Counter): void => {
-  const stored = counterIn(state, delta)
-  innerMap(state.counters, delta.label).set(delta.budgetId, {
-    budgetId: delta.budgetId,
-    label: delta.label,
-    startMs: delta.startMs,
-    endMs: delta.endMs,
-    spentMicros: stored.spentMicros + delta.spentMicros,
-    heldMicros: stored.heldMicros + delta.heldMicros,
-    raisedMicros: stored.raisedMicros + delta.raisedMicros,
-    alertedPercent: Math.max(stored.alertedPercent, delta.alertedPercent),
-  })
-}
-
-const seedCounters = (state: State, budgetId: string, { match, startMs, endMs }: Seed): void => {
-  for (const { status, amountMicros, labels } of state.spends.descending(undefined, firstIdAt("spend", startMs))) {
-    if (amountMicros === 0) continue
-    const amounts = {
-      spentMicros: status === "settled" ? amountMicros : 0,
-      heldMicros: status === "held" ? amountMicros : 0,
-    }
-    for (const label of labels.filter((each) =>
-      "label" in match ? each === match.label : each.startsWith(match.prefix),
-    )) {
-      addToCounter(state, { budgetId, label, startMs, endMs, ...amounts, raisedMicros: 0, alertedPercent: 0 })
-    }
-  }
-}
-
-const dropCounters = (state: State, unwanted: (counter: Counter) => boolean): void => {
-  for (const [label, counters] of state.counters) {
-    for (const counter of counters.values()) if (unwanted(counter)) counters.delete(counter.budgetId)
-    if (counters.size === 0) state.counters.delete(label)
-  }
-}
-
-const applyEdit = (state: State, edit: SettingsEdit): void => {
-  const settings = { ...state.settings, version: state.settings.version + 1 }
-  const others = (id: string) => settings.budgets.filter((budget) => budget.id !== id)
-  if ("key" in edit) {
-    state.keys.set(edit.key.id, edit.key)
-    if (edit.secretHash !== undefined) state.keyIdsByHash.set(edit.secretHash, edit.key.id)
-  } else if ("budget" in edit) {
-    settings.budgets = [...others(edit.budget.id), edit.budget].sort((a, b) => (a.id < b.id ? -1 : 1))
-    if (edit.seed) seedCounters(state, edit.budget.id, edit.seed)
-  } else if ("deletedBudgetId" in edit) {
-    settings.budgets = others(edit.deletedBudgetId)
-    dropCounters(state, ({ budgetId }) => budgetId === edit.deletedBudgetId)
-  } else Object.assign(settings, edit)
-  state.settings = settings
-}
-
 const putAction = (state: State, action: Action): void => {
   state.actions.put(action)
   if (action.revision === 0) innerMap(state.latestActionIds, action.keyId).set(action.fingerprint, action.id)
@@ -172,13 +115,15 @@ const apply = (state: State, change: Change): void => {
     else state.heldIds.delete(spend.id)
   }
   for (const receipt of change.receipts ?? []) innerMap(state.receipts, receipt.keyId).set(receipt.name, receipt)
+  for (const note of change.notes ?? []) innerMap(state.receipts, note.keyId).set(note.name, note)
   for (const delta of change.totals ?? []) {
     const name = nameOf(delta.day, delta.kind, delta.traceId)
     const stored = state.totals.get(name)
     state.totals.set(name, stored ? { ...delta, measures: sumMeasures([stored.measures, delta.measures]) } : delta)
   }
   if (change.action) putAction(state, change.action)
-  if (change.edit) applyEdit(state, change.edit)
+  if (change.edit) applyEdit(state, change.edit, entry.atMs)
+  if (change.rewind) applyRewind(state, change.rewind, entry.atMs)
 }
 
 export const memoryLedger = (state: State) => {

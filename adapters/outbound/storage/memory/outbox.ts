@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { kindOf, Outbox, type OutboxPlace } from "../../../../ports/notifier.ts"
+import { kindOf, LONGEST_PAUSE_MS, Outbox, type OutboxPlace } from "../../../../ports/notifier.ts"
 import { entriesAfter } from "./records.ts"
 import { firstOf, type State } from "./state.ts"
 
@@ -25,7 +25,7 @@ export const memoryOutbox = (state: State) => {
           notBeforeMs: 0,
         }
         const entries =
-          nowMs < notBeforeMs
+          nowMs < notBeforeMs && notBeforeMs <= nowMs + LONGEST_PAUSE_MS
             ? []
             : firstOf(entriesAfter(state, place.sequence), limit, ({ notices }) => notices.length > 0)
         channels.set(channel, { place, notBeforeMs: entries.length === 0 ? notBeforeMs : untilMs })

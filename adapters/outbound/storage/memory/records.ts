@@ -6,6 +6,7 @@ import type { Counter } from "../../../../ports/model/budget.ts"
 import { firstIdAt } from "../../../../ports/model/id.ts"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import { pageOf } from "../../../../ports/model/page.ts"
+import { type Scope, withinScope } from "../../../../ports/model/scope.ts"
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { Records, type SpendFilter } from "../../../../ports/records.ts"
 import { firstOf, nameOf, type State } from "./state.ts"
@@ -21,6 +22,8 @@ const passes = (filter: SpendFilter, spend: Spend): boolean =>
   agrees(filter.sessionId, spend.sessionId) &&
   agrees(filter.requestId, spend.usage.requestId) &&
   agrees(filter.traceId, spend.usage.traceId) &&
+  withinScope(filter.scope, spend.keyId, spend.keyTags) &&
+  (!filter.observed || spend.wouldHave !== undefined) &&
   (filter.sources?.includes(spend.source) ?? true) &&
   (filter.label === undefined || spend.labels.includes(filter.label)) &&
   Object.entries(filter.tags ?? {}).every(([name, value]) => spend.tags[name] === value)
@@ -37,12 +40,30 @@ const heldSpends = (state: State, before = "~", from = "") =>
     .reverse()
     .flatMap((id) => state.spends.get(id) ?? [])
 
-const fullness = ({ spentMicros, heldMicros, raisedMicros }: Counter) => spentMicros + heldMicros - raisedMicros
+const remainingOf = (state: State, { budgetId, label, spentMicros, heldMicros, raisedMicros }: Counter) => {
+  const limit = state.entityLimits.get(label)?.get(budgetId) ?? state.settings.budgets.find(({ id }) => id === budgetId)
+  return (limit?.limitMicros ?? 0) + raisedMicros - spentMicros - heldMicros
+}
+
+const inBudget = <A>(byLabel: Map<string, Map<string, A>>, budgetId: string) =>
+  [...byLabel.values()].flatMap((rows) => rows.get(budgetId) ?? [])
+
+function* entriesBefore({ journal }: State, sequence: number): Generator<StoredEntry> {
+  for (
+    let entry = journal[Math.min(journal.length, sequence - 1) - 1];
+    entry !== undefined;
+    entry = journal[entry.sequence - 2]
+  )
+    yield entry
+}
 
 export const memoryRecords = (state: State) => {
-  const totalsSince = (sinceDay: string) =>
+  const totalsSince = (sinceDay: string, scope?: Scope) =>
     [...state.totals.values()]
-      .filter(({ day, measures }) => day >= sinceDay && measures.requests > 0)
+      .filter(
+        ({ day, kind, measures }) =>
+          day >= sinceDay && measures.requests > 0 && withinScope(scope, kind.keyId, kind.keyTags),
+      )
       .map(({ measures, ...rest }) => ({ ...rest, ...measures }))
   return Records.of({
     keyByHash: (hash) => Effect.sync(() => state.keys.get(state.keyIdsByHash.get(hash) ?? "") ?? null),
@@ -50,19 +71,39 @@ export const memoryRecords = (state: State) => {
     fullestCounters: (budgetIds, nowMs, top) =>
       Effect.sync(() =>
         budgetIds.flatMap((id) =>
-          [...state.counters.values()]
-            .flatMap((counters) => counters.get(id) ?? [])
+          inBudget(state.counters, id)
             .filter(({ endMs }) => nowMs < endMs)
-            .sort((a, b) => fullness(b) - fullness(a) || (a.label < b.label ? -1 : 1))
+            .sort((a, b) => remainingOf(state, a) - remainingOf(state, b) || (a.label < b.label ? -1 : 1))
             .slice(0, top),
         ),
       ),
-    actions: ({ nowMs, status, keyId, limit, cursor }) =>
+    entityLimits: (budgetIds) =>
+      Effect.sync(() =>
+        budgetIds.flatMap((id) => inBudget(state.entityLimits, id)).sort((a, b) => (a.label < b.label ? -1 : 1)),
+      ),
+    entityLabels: ({ budgetId, nowMs, containing, limit, cursor = "" }) =>
+      Effect.sync(() => {
+        const counted = inBudget(state.counters, budgetId).filter(({ endMs }) => nowMs < endMs)
+        const labels = [...counted, ...inBudget(state.entityLimits, budgetId)].map(({ label }) => label)
+        const found = labels.filter(
+          (label) =>
+            label > cursor &&
+            label
+              .slice(label.indexOf(":") + 1)
+              .toLowerCase()
+              .includes(containing.toLowerCase()),
+        )
+        return pageOf([...new Set(found)].sort(), limit, (label) => label)
+      }),
+    actions: ({ nowMs, status, keyId, scope, limit, cursor }) =>
       Effect.sync(() => {
         const found = firstOf(
           state.actions.descending(cursor),
           limit + 1,
-          (action) => agrees(keyId, action.keyId) && agrees(status, asOf(action, nowMs).status),
+          (action) =>
+            agrees(keyId, action.keyId) &&
+            withinScope(scope, action.keyId, action.keyTags) &&
+            agrees(status, asOf(action, nowMs).status),
         )
         return pageOf(
           found.map((action) => asOf(action, nowMs)),
@@ -83,23 +124,25 @@ export const memoryRecords = (state: State) => {
         )
         return pageOf(found, limit, ({ id }) => id)
       }),
-    journal: ({ limit, cursor }) =>
+    journal: ({ limit, cursor, scope }) =>
       Effect.sync(() => {
-        const end = Math.max(0, Math.min(state.journal.length, cursor === undefined ? Infinity : Number(cursor) - 1))
-        return pageOf(state.journal.slice(Math.max(0, end - limit - 1), end).reverse(), limit, ({ sequence }) =>
-          String(sequence),
+        const found = firstOf(entriesBefore(state, Number(cursor ?? Infinity)), limit + 1, ({ actor, keyTags }) =>
+          withinScope(scope, actor.id, keyTags),
         )
+        return pageOf(found, limit, ({ sequence }) => String(sequence))
       }),
     journalAfter: (sequence, limit) => Effect.sync(() => state.journal.slice(sequence, sequence + limit)),
-    totals: (sinceDay) =>
+    totals: (sinceDay, scope) =>
       Effect.sync(() => ({
-        byDay: sumBy(totalsSince(sinceDay), ({ day, kind }) => nameOf(day, kind.estimated))
+        byDay: sumBy(totalsSince(sinceDay, scope), ({ day, kind }) => nameOf(day, kind.estimated))
           .sort((a, b) => (a.name < b.name ? -1 : 1))
           .map(({ row, spentMicros }) => ({ day: row.day, estimated: row.kind.estimated, spentMicros })),
-        byKind: sumBy(totalsSince(sinceDay), ({ kind }) => nameOf(kind)).map(({ name: _, row, ...measures }) => ({
-          ...row.kind,
-          ...measures,
-        })),
+        byKind: sumBy(totalsSince(sinceDay, scope), ({ kind }) => nameOf(kind)).map(
+          ({ name: _, row, ...measures }) => ({
+            ...row.kind,
+            ...measures,
+          }),
+        ),
       })),
     traces: ({ sinceDay, limit, withEstimated }) =>
       Effect.sync(() =>

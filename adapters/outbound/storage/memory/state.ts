@@ -1,6 +1,6 @@
 import type { Receipt, Settings } from "../../../../ports/ledger.ts"
 import type { Action } from "../../../../ports/model/action.ts"
-import type { Counter } from "../../../../ports/model/budget.ts"
+import type { Counter, EntityLimit } from "../../../../ports/model/budget.ts"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import type { ApiKey } from "../../../../ports/model/key.ts"
 import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
@@ -52,6 +52,8 @@ export class State {
   readonly keyIdsByHash = new Map<string, string>()
   /** By label, then by budget. */
   readonly counters = new Map<string, Map<string, Counter>>()
+  /** Likewise. */
+  readonly entityLimits = new Map<string, Map<string, EntityLimit>>()
   readonly spends = new Table<Spend>()
   readonly heldIds = new Set<string>()
   readonly actions = new Table<Action>()

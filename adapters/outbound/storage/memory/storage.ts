@@ -1,5 +1,7 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
 import { Outbox } from "../../../../ports/notifier.ts"
 import { Payments } from "../../../../ports/payments.ts"
@@ -14,12 +16,17 @@ import { State } from "./state.ts"
 
 export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<Storage> => {
   const state = new State(keepJournal)
+  const uses = new Map<string, number>()
   return Context.make(Ledger, memoryLedger(state)).pipe(
     Context.add(Records, memoryRecords(state)),
     Context.add(Outbox, memoryOutbox(state)),
     Context.add(Payments, memoryPayments(state)),
     Context.add(Quotas, memoryQuotas(state)),
     Context.add(Waitlist, memoryWaitlist(state)),
+    Context.add(KeyUses, {
+      note: (id, atMs) => Effect.sync(() => void uses.set(id, atMs)),
+      latest: Effect.succeed(uses),
+    }),
   )
 }
 

@@ -1,10 +1,11 @@
-import type { Change, CounterGuard, Seed, SettingsEdit } from "../../../../ports/ledger.ts"
+import type { Change, CounterGuard, Receipt } from "../../../../ports/ledger.ts"
 import { type Action, lapsesAtMs } from "../../../../ports/model/action.ts"
 import { type Counter, NEVER } from "../../../../ports/model/budget.ts"
-import { firstIdAt } from "../../../../ports/model/id.ts"
+
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, type TotalsDelta } from "../../../../ports/model/totals.ts"
 import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
+import { editStatements, rewindStatements } from "./edits.ts"
 import { CLOCK_MS, latestActionOf, pendingCountOf, TOTAL_MICROS } from "./standing.ts"
 
 export const MEASURE_COLUMNS = MEASURES.map((measure) =>
@@ -91,7 +92,7 @@ const appendEntry = (change: Change): Sql => {
   ])
   return sql`INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) VALUES (
     ${entry.id}, CASE WHEN ${held} THEN 1 ELSE EXISTS (SELECT 1 FROM journal WHERE id = ${entry.id}) END,
-    max(${CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
+    max(${change.rewind ? 0 : CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
     ${Number(entry.notices.length > 0)}, ${JSON.stringify(entry)})`
 }
 
@@ -149,7 +150,15 @@ const ADD_MEASURES = adding(MEASURE_COLUMNS)
 const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => {
   const daily = deltas.map(({ day, kind, measures }) => [
     day,
-    JSON.stringify([kind.keyId, kind.merchant, kind.provider, kind.model, kind.source, kind.eventType]),
+    JSON.stringify([
+      kind.keyId,
+      kind.merchant,
+      kind.provider,
+      kind.model,
+      kind.source,
+      kind.eventType,
+      ...(kind.keyTags ? [kind.keyTags] : []),
+    ]),
     Number(kind.estimated),
     ...MEASURES.map((measure) => measures[measure]),
   ])
@@ -167,50 +176,22 @@ const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => 
   return statements
 }
 
-const seedCounters = (budgetId: string, { match, startMs, endMs }: Seed): Sql =>
-  sql`INSERT INTO counters
-    SELECT value, ${budgetId}, ${startMs}, ${endMs}, sum(iif(status = 'settled', amount_micros, 0)), sum(iif(status = 'held', amount_micros, 0)), 0, 0
-    FROM spends, json_each(doc, '$.labels')
-    WHERE spends.id >= ${firstIdAt("spend", startMs)} AND amount_micros > 0
-      AND ${"label" in match ? sql`value = ${match.label}` : sql`instr(value, ${match.prefix}) = 1`}
-    GROUP BY value`
-
-const applyEdit = (edit: SettingsEdit): ReadonlyArray<Sql> => {
-  if ("key" in edit) {
-    const { key, secretHash } = edit
-    return secretHash === undefined
-      ? [sql`UPDATE keys SET doc = ${JSON.stringify(key)} WHERE id = ${key.id}`]
-      : [sql`INSERT INTO keys VALUES (${key.id}, ${secretHash}, ${key.role}, ${JSON.stringify(key)})`]
-  }
-  if ("budget" in edit) {
-    const put = sql`INSERT OR REPLACE INTO budgets VALUES (${edit.budget.id}, ${JSON.stringify(edit.budget)})`
-    return edit.seed ? [put, seedCounters(edit.budget.id, edit.seed)] : [put]
-  }
-  if ("deletedBudgetId" in edit) {
-    return [
-      sql`DELETE FROM budgets WHERE id = ${edit.deletedBudgetId}`,
-      sql`DELETE FROM counters WHERE budget_id = ${edit.deletedBudgetId}`,
-    ]
-  }
-  return [
-    "policy" in edit
-      ? sql`UPDATE settings SET policy = ${JSON.stringify(edit.policy)}`
-      : sql`UPDATE settings SET frozen = ${Number(edit.frozen)}`,
-  ]
-}
+const receiptRows = (receipts: ReadonlyArray<Receipt>) =>
+  rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))
 
 export const statementsFor = (change: Change): ReadonlyArray<Sql> => {
-  const { entry, counters = [], spends = [], receipts = [], totals = [], action, edit } = change
+  const { entry, counters = [], spends = [], receipts = [], notes = [], totals = [], action, edit, rewind } = change
   const statements = [appendEntry(change)]
   if (counters.length > 0) statements.push(addToCounters(counters))
   if (spends.length > 0) statements.push(putSpends(spends))
-  if (receipts.length > 0) {
-    statements.push(
-      sql`INSERT INTO receipts SELECT * FROM ${rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))}`,
-    )
-  }
+  if (receipts.length > 0) statements.push(sql`INSERT INTO receipts SELECT * FROM ${receiptRows(receipts)}`)
+  if (notes.length > 0) statements.push(sql`INSERT OR REPLACE INTO receipts SELECT * FROM ${receiptRows(notes)}`)
   if (totals.length > 0) statements.push(...addToTotals(totals))
   if (action) statements.push(putAction(action))
-  if (edit) statements.push(...applyEdit(edit), sql`UPDATE settings SET version = version + 1, stamp = ${entry.id}`)
+  if (edit) statements.push(...editStatements(edit, entry.atMs))
+  if (rewind) statements.push(...rewindStatements(rewind, entry.atMs))
+  if (rewind || (edit && !("key" in edit && edit.keepsVersion))) {
+    statements.push(sql`UPDATE settings SET version = version + 1, stamp = ${entry.id}`)
+  }
   return statements
 }

@@ -1,4 +1,5 @@
-import type { Driver, Row, Sql } from "./driver.ts"
+import { type Driver, type Row, type Sql, typedError } from "./driver.ts"
+import { withRetries } from "./retry.ts"
 
 /** The part of Cloudflare's D1 binding that we use. */
 export interface D1Statement {
@@ -16,10 +17,16 @@ export const d1Driver = (database: D1Binding): Driver => {
     const outcomes = await database.batch(statements.map(({ text, params }) => database.prepare(text).bind(...params)))
     return outcomes.map(({ results }) => results as ReadonlyArray<Row>)
   }
+  const read = (statements: ReadonlyArray<Sql>) => withRetries(() => batch(statements))
   return {
     metered: true,
-    read: batch,
-    readOne: async (statement) => (await batch([statement]))[0]?.[0],
-    write: async (statements) => (await batch(statements)).map((rows) => rows[0]),
+    maxRowBytes: 2_000_000,
+    read,
+    readOne: async (statement) => (await read([statement]))[0]?.[0],
+    write: (statements) =>
+      batch(statements).then(
+        (results) => results.map((rows) => rows[0]),
+        (error) => Promise.reject(typedError(error)),
+      ),
   }
 }

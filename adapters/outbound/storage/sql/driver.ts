@@ -62,16 +62,39 @@ export const each = (values: ReadonlyArray<unknown>): Sql => sql`json_each(${JSO
 
 export type Row = Readonly<Record<string, Param>>
 
+/** A batch broke a constraint, so none of it was stored, and sending it again will not help. */
+export class Refused extends Error {
+  constructor(
+    /** A commit's guards; the id of a commit that is already stored; or anything else. */
+    readonly by: "guard" | "repeat" | "other",
+    cause: unknown,
+  ) {
+    super(String(cause), { cause })
+  }
+}
+
+/** For drivers on SQLite's engine, which names the broken constraint only in its message. Other errors pass as they are. */
+export const typedError = (error: unknown): unknown => {
+  const constraint = /constraint failed(?:: ([\w.]+))?/.exec(String(error))
+  if (constraint === null) return error
+  return new Refused(
+    constraint[1] === "guard_refused" ? "guard" : constraint[1] === "journal.id" ? "repeat" : "other",
+    error,
+  )
+}
+
 /** The one seam between the SQL adapter and a database. D1 has no interactive transactions, so neither has this. */
 export interface Driver {
   /** One statement that changes nothing, and gives one row. */
   readonly readOne: (statement: Sql) => Promise<Row | undefined>
   /** Statements that change nothing, over one snapshot. */
   readonly read: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<ReadonlyArray<Row>>>
-  /** All or none, durably. A rejection may still have committed. Each statement gives at most one row. */
+  /** All or none, durably. Any rejection but `Refused` may still have committed. Each statement gives at most one row. */
   readonly write: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<Row | undefined>>
   /** Whether every query is billed to the request that makes it, so that waits must poll sparingly and alone. */
   readonly metered: boolean
+  /** The most that one row of a result may hold. */
+  readonly maxRowBytes: number
 }
 
 export const attempt = <A>(query: () => Promise<A>): Effect.Effect<A, StorageUnavailable> =>

@@ -1,8 +1,9 @@
 import type Database from "libsql"
 import initial from "../../../sql/migrations/0001_initial.sql"
+import company from "../../../sql/migrations/0002_company.sql"
 
 /** In order. A released one is never edited. On D1, wrangler applies the same files. */
-export const MIGRATIONS: ReadonlyArray<string> = [initial]
+export const MIGRATIONS: ReadonlyArray<string> = [initial, company]
 
 const versionOf = (database: Database.Database): number => {
   const { user_version: version } = database.prepare("PRAGMA user_version").get([]) as { user_version: number }

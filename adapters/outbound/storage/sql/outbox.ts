@@ -1,11 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
-import { kindOf, Outbox } from "../../../../ports/notifier.ts"
+import { kindOf, LONGEST_PAUSE_MS, Outbox } from "../../../../ports/notifier.ts"
 import { type Driver, sql, write } from "./driver.ts"
 import { STORED_ENTRY } from "./records.ts"
-
-/** Entries come back in one row, which D1 caps at 2 MB. The first is always taken, so the outbox cannot stall. */
-const MAX_BYTES = 1_000_000
 
 export const sqlOutbox = (driver: Driver) =>
   Outbox.of({
@@ -17,14 +14,15 @@ export const sqlOutbox = (driver: Driver) =>
             (SELECT max(sequence) FROM outbox WHERE instr(channel, ${kindOf(channel)}) = 1),
             (SELECT sequence FROM journal WHERE has_notices = 1 AND doc ->> '$.atMs' < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
           WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE channel = ${channel})`,
-        sql`UPDATE outbox SET not_before_ms = ${untilMs} WHERE channel = ${channel} AND not_before_ms <= ${nowMs}
+        sql`UPDATE outbox SET not_before_ms = ${untilMs} WHERE channel = ${channel} AND not_before_ms NOT BETWEEN ${nowMs + 1} AND ${nowMs + LONGEST_PAUSE_MS}
           AND EXISTS (SELECT 1 FROM journal WHERE has_notices = 1 AND journal.sequence > outbox.sequence) RETURNING sequence, sent, failures`,
+        // Entries come back in one row. The first is always taken, so the outbox cannot stall.
         sql`SELECT group_concat(entry) AS entries FROM (
           SELECT entry, sum(size) OVER (ORDER BY sequence) - size AS before FROM (
             SELECT sequence, ${STORED_ENTRY} AS entry, length(CAST(doc AS BLOB)) AS size FROM journal
             WHERE has_notices = 1 AND sequence > (SELECT sequence FROM outbox WHERE channel = ${channel} AND not_before_ms = ${untilMs})
             ORDER BY sequence LIMIT ${limit})
-        ) WHERE before < ${MAX_BYTES}`,
+        ) WHERE before < ${driver.maxRowBytes / 2}`,
       ).pipe(
         Effect.map(([, place, next]) => {
           if (place === undefined) return null

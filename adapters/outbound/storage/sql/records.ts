@@ -1,9 +1,12 @@
 import * as Effect from "effect/Effect"
 import { type Action, asOf } from "../../../../ports/model/action.ts"
+import type { EntityLimit } from "../../../../ports/model/budget.ts"
+import type { Tags } from "../../../../ports/model/fields.ts"
 import { firstIdAt } from "../../../../ports/model/id.ts"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import type { ApiKey } from "../../../../ports/model/key.ts"
 import { pageOf } from "../../../../ports/model/page.ts"
+import type { Scope } from "../../../../ports/model/scope.ts"
 import type { Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, measuresOf, type Totals, type TraceTotal } from "../../../../ports/model/totals.ts"
 import { type ActionFilter, Records, type SpendFilter } from "../../../../ports/records.ts"
@@ -15,6 +18,16 @@ import { COUNTER_TUPLE, type CounterTuple, counterOf } from "./standing.ts"
 export const STORED_ENTRY = raw(`'{"sequence":' || sequence || ',' || substr(doc, 2)`)
 
 const equal = (column: string, value: string | undefined) => value !== undefined && sql`${raw(column)} = ${value}`
+
+const hasTags = (column: string, tags: Tags): Sql =>
+  sql`NOT EXISTS (SELECT key, value FROM json_each(${JSON.stringify(tags)}) EXCEPT SELECT key, value FROM json_each(${raw(column)}))`
+
+/** As `withinScope`. */
+const inScope = (scope: Scope | undefined, keyId = "key_id", keyTags = "doc -> '$.keyTags'"): Sql | undefined => {
+  if (scope === undefined) return undefined
+  const byKey = sql`${raw(keyId)} IN (SELECT value FROM ${each(scope.keyIds)})`
+  return scope.tags === null ? byKey : sql`iif(${raw(keyTags)} IS NULL, ${byKey}, ${hasTags(keyTags, scope.tags)})`
+}
 
 const spendConditions = (filter: SpendFilter): Sql =>
   all([
@@ -31,8 +44,9 @@ const spendConditions = (filter: SpendFilter): Sql =>
     equal("doc ->> '$.usage.traceId'", filter.traceId),
     filter.sources && sql`doc ->> '$.source' IN (SELECT value FROM ${each(filter.sources)})`,
     filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
-    filter.tags &&
-      sql`NOT EXISTS (SELECT key, value FROM json_each(${JSON.stringify(filter.tags)}) EXCEPT SELECT key, value FROM json_each(doc, '$.tags'))`,
+    filter.tags && hasTags("doc -> '$.tags'", filter.tags),
+    filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),
+    inScope(filter.scope),
   ])
 
 const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
@@ -43,8 +57,8 @@ const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
 
 const SUMS = raw(MEASURE_COLUMNS.map((column, index) => `total(${column}) AS ${MEASURES[index]}`).join(", "))
 
-const readTotals = async (driver: Driver, sinceDay: string): Promise<Totals> => {
-  const recent = sql`FROM daily_totals WHERE day >= ${sinceDay} AND requests > 0`
+const readTotals = async (driver: Driver, sinceDay: string, scope: Scope | undefined): Promise<Totals> => {
+  const recent = sql`FROM daily_totals WHERE day >= ${sinceDay} AND requests > 0 AND ${all([inScope(scope, "kind ->> 0", "kind -> 6")])}`
   const [days = [], kinds = []] = await driver.read([
     sql`SELECT day, estimated, sum(spent_micros) AS spent ${recent} GROUP BY day, estimated ORDER BY day, estimated`,
     sql`SELECT kind, estimated, ${SUMS} ${recent} GROUP BY kind, estimated`,
@@ -56,7 +70,7 @@ const readTotals = async (driver: Driver, sinceDay: string): Promise<Totals> => 
       spentMicros: Number(row.spent),
     })),
     byKind: kinds.map((row) => {
-      const [keyId, merchant, provider, model, source, eventType] = JSON.parse(String(row.kind))
+      const [keyId, merchant, provider, model, source, eventType, keyTags] = JSON.parse(String(row.kind))
       return {
         keyId,
         merchant,
@@ -64,6 +78,7 @@ const readTotals = async (driver: Driver, sinceDay: string): Promise<Totals> => 
         model,
         source,
         eventType,
+        ...(keyTags && { keyTags }),
         estimated: row.estimated === 1,
         ...measuresOf((measure) => Number(row[measure])),
       }
@@ -76,7 +91,8 @@ export const sqlRecords = (driver: Driver) => {
   return Records.of({
     keyByHash: (hash) =>
       attempt(async () => {
-        const row = await driver.readOne(sql`SELECT doc FROM keys WHERE secret_hash = ${hash}`)
+        const row = await driver.readOne(sql`SELECT doc FROM keys WHERE secret_hash = ${hash}
+          UNION ALL SELECT doc FROM former_secrets CROSS JOIN keys ON id = key_id WHERE former_secrets.secret_hash = ${hash}`)
         return row === undefined ? null : (JSON.parse(String(row.doc)) as ApiKey)
       }),
     keys: readDocs<ApiKey>(
@@ -87,14 +103,39 @@ export const sqlRecords = (driver: Driver) => {
       readDocs<CounterTuple>(
         driver,
         sql`SELECT ${COUNTER_TUPLE} AS doc FROM (
-          SELECT *, row_number() OVER (PARTITION BY budget_id ORDER BY spent_micros + held_micros - raised_micros DESC, label) AS place
-          FROM counters WHERE end_ms > ${nowMs} AND budget_id IN (SELECT value FROM ${each(budgetIds)})
+          SELECT counters.*, row_number() OVER (PARTITION BY budget_id
+            ORDER BY coalesce(limit_micros, doc ->> '$.limitMicros') + raised_micros - spent_micros - held_micros, label) AS place
+          FROM counters LEFT JOIN entity_limits USING (label, budget_id) CROSS JOIN budgets ON id = budget_id
+          WHERE end_ms > ${nowMs} AND budget_id IN (SELECT value FROM ${each(budgetIds)})
         ) WHERE place <= ${top} ORDER BY budget_id, place`,
       ).pipe(Effect.map((tuples) => tuples.map(counterOf))),
+    entityLimits: (budgetIds) =>
+      readRows<EntityLimit>(
+        driver,
+        sql`SELECT budget_id AS budgetId, label, limit_micros AS limitMicros FROM entity_limits
+          WHERE budget_id IN (SELECT value FROM ${each(budgetIds)}) ORDER BY label`,
+      ),
+    entityLabels: ({ budgetId, nowMs, containing, limit, cursor = "" }) => {
+      const wanted = sql`budget_id = ${budgetId} AND label > ${cursor} AND instr(lower(substr(label, instr(label, ':') + 1)), lower(${containing})) > 0`
+      return readRows<{ label: string }>(
+        driver,
+        sql`SELECT label FROM counters WHERE ${wanted} AND end_ms > ${nowMs}
+          UNION SELECT label FROM entity_limits WHERE ${wanted} ORDER BY label LIMIT ${limit + 1}`,
+      ).pipe(
+        Effect.map((rows) =>
+          pageOf(
+            rows.map(({ label }) => label),
+            limit,
+            (label) => label,
+          ),
+        ),
+      )
+    },
     actions: (query) => {
       const where = all([
         statusCondition(query),
         equal("key_id", query.keyId),
+        inScope(query.scope),
         query.cursor !== undefined && sql`id < ${query.cursor}`,
       ])
       const table = raw(query.status === "pending" ? "actions INDEXED BY actions_pending" : "actions")
@@ -118,17 +159,18 @@ export const sqlRecords = (driver: Driver) => {
         sql`SELECT doc FROM spends WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
       ).pipe(Effect.map((spends) => pageOf(spends, query.limit, ({ id }) => id)))
     },
-    journal: ({ limit, cursor }) =>
+    journal: ({ limit, cursor, scope }) =>
       readDocs<StoredEntry>(
         driver,
-        sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence < ${Number(cursor ?? Number.MAX_SAFE_INTEGER)} ORDER BY sequence DESC LIMIT ${limit + 1}`,
+        sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence < ${Number(cursor ?? Number.MAX_SAFE_INTEGER)}
+          AND ${all([inScope(scope, "doc ->> '$.actor.id'")])} ORDER BY sequence DESC LIMIT ${limit + 1}`,
       ).pipe(Effect.map((entries) => pageOf(entries, limit, ({ sequence }) => String(sequence)))),
     journalAfter: (sequence, limit) =>
       readDocs<StoredEntry>(
         driver,
         sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence > ${sequence} ORDER BY sequence LIMIT ${limit}`,
       ),
-    totals: (sinceDay) => attempt(() => readTotals(driver, sinceDay)),
+    totals: (sinceDay, scope) => attempt(() => readTotals(driver, sinceDay, scope)),
     traces: ({ sinceDay, limit, withEstimated }) =>
       readRows<TraceTotal>(
         driver,

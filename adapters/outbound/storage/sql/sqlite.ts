@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import Database from "libsql"
-import type { Driver, Row, Sql } from "./driver.ts"
+import { type Driver, Refused, type Row, type Sql, typedError } from "./driver.ts"
 import { migrate } from "./migrate.ts"
 
 /** How long one write waits for another process's lock. */
@@ -9,7 +9,7 @@ const OPEN_WAIT_MS = 10_000
 
 const isBusy = (error: unknown) => /database (table )?is locked/.test(String(error))
 
-const isRefusal = (error: unknown) => String(error).includes("constraint failed")
+const isRefusal = (error: unknown) => typedError(error) instanceof Refused
 
 /** SQLite's own busy handler would stall the event loop, and with it every request that needs no lock. */
 const whenUnlocked = async <A>(work: () => A, withinMs: number): Promise<A> => {
@@ -88,7 +88,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
     } catch (error) {
       if (!isRefusal(error)) throw error
       database.exec("ROLLBACK TO batch; RELEASE batch")
-      return () => reject(error)
+      return () => reject(typedError(error))
     }
   }
 
@@ -124,6 +124,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
 
   return {
     metered: false,
+    maxRowBytes: 32_000_000,
     readOne: (query) => whenUnlocked(() => step(query), LOCK_WAIT_MS),
     read: (queries) =>
       whenUnlocked(

@@ -1,6 +1,7 @@
 import type { Settings, Standing, StandingQuery } from "../../../../ports/ledger.ts"
 import type { Counter } from "../../../../ports/model/budget.ts"
 import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
+import { MAX_BUDGETS } from "../limits.ts"
 import { attempt, type Driver, each, raw, type Sql, sql } from "./driver.ts"
 
 export type CounterTuple = readonly [string, string, number, number, number, number, number, number]
@@ -46,7 +47,8 @@ const NONE = raw("NULL")
 /** One statement, so one snapshot and one round trip. The parts that the query does not ask for are left out. */
 const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql => {
   const { keyId, labels = [], spendIds = [], receiptNames = [], actionId, fingerprint } = query
-  const receipts = sql`FROM ${each(receiptNames)} JOIN receipts ON key_id = ${keyId} AND name = value`
+  // CROSS JOIN fixes the order. Left to itself, the planner walks all of the key's receipts.
+  const receipts = sql`FROM ${each(receiptNames)} CROSS JOIN receipts ON key_id = ${keyId} AND name = value`
   const docsIn = (table: string, ids: ReadonlyArray<string>) =>
     ids.length + receiptNames.length === 0
       ? NONE
@@ -61,6 +63,7 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
     iif(stamp IS ${knownStamp}, NULL, (SELECT group_concat(doc) FROM (SELECT doc FROM budgets ORDER BY id))) AS budgets,
     (SELECT doc FROM keys WHERE id = ${keyId}) AS key,
     (SELECT group_concat(${COUNTER_TUPLE}) FROM ${wanted} CROSS JOIN counters ON label = value) AS counters,
+    (SELECT group_concat(json_object('budgetId', budget_id, 'label', label, 'limitMicros', limit_micros)) FROM ${wanted} CROSS JOIN entity_limits ON label = value) AS entity_limits,
     ${receiptNames.length === 0 ? NONE : sql`(SELECT group_concat(json_object('keyId', key_id, 'name', name, 'fingerprint', fingerprint, 'ref', ref)) ${receipts})`} AS receipts,
     ${docsIn("spends", spendIds)} AS spends,
     ${docsIn("actions", actionId === undefined ? [] : [actionId])} AS actions,
@@ -99,11 +102,13 @@ export const standingReader = (driver: Driver) => {
         settings: current.settings,
         key: docOrNull(row.key),
         counters: list<CounterTuple>(row.counters).map(counterOf),
+        entityLimits: list(row.entity_limits),
         receipts: list(row.receipts),
         spends: list(row.spends),
         actions: list(row.actions),
         latestAction: docOrNull(row.latest_action),
         pendingCount: Number(row.pending_count),
+        maxBudgets: MAX_BUDGETS,
       }
     })
 }

@@ -1,4 +1,5 @@
 import * as Context from "effect/Context"
+import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
 import { Outbox } from "../../../../ports/notifier.ts"
 import { Payments } from "../../../../ports/payments.ts"
@@ -6,6 +7,7 @@ import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import type { Driver } from "./driver.ts"
+import { sqlKeyUses } from "./key-uses.ts"
 import { sqlLedger } from "./ledger.ts"
 import { sqlOutbox } from "./outbox.ts"
 import { sqlPayments } from "./payments.ts"
@@ -19,4 +21,5 @@ export const makeSqlStorage = (driver: Driver): Context.Context<Storage> =>
     Context.add(Payments, sqlPayments(driver)),
     Context.add(Quotas, sqlQuotas(driver)),
     Context.add(Waitlist, sqlWaitlist(driver)),
+    Context.add(KeyUses, sqlKeyUses(driver)),
   )

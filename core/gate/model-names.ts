@@ -20,3 +20,14 @@ export const siblingsOf = (model: string, names: ReadonlyArray<string>): Readonl
     .sort((a, b) => b.version.localeCompare(a.version, "en", { numeric: true }))
     .map(({ name }) => name)
 }
+
+/** Bedrock writes `us.anthropic.claude-…-v1:0`, and OpenRouter `openai/gpt-4o:nitro`. */
+const HOST_PREFIX = /^(.*\/)?([a-z-]+\.)*/
+const HOST_SUFFIX = /(-v\d+(:\d+)?|:[a-z]+)$/
+
+/** Every name by which a rule that tightens knows a model: its own, and those without its vendor or its snapshot. */
+export const namesOfModel = (name: string): ReadonlyArray<string> => {
+  const plain = name.replace(HOST_SUFFIX, "")
+  const versions = [name, plain, plain.replace(SNAPSHOT, "")]
+  return [...new Set(versions.flatMap((each) => [each, each.replace(/^.*\//, ""), each.replace(HOST_PREFIX, "")]))]
+}

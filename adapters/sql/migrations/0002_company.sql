@@ -1,0 +1,22 @@
+-- Only new tables, so a Worker of the first release keeps running on a database that has them.
+
+-- Apart from their budget, since a budget may have thousands and every budget travels in one row.
+CREATE TABLE entity_limits (
+  label TEXT NOT NULL,
+  budget_id TEXT NOT NULL,
+  limit_micros INTEGER NOT NULL,
+  PRIMARY KEY (label, budget_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX entity_limits_by_budget ON entity_limits (budget_id, label);
+
+-- The secret that a key's last rotation replaced. The key's own record says until when it works.
+CREATE TABLE former_secrets (
+  key_id TEXT PRIMARY KEY,
+  secret_hash TEXT NOT NULL UNIQUE
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE key_uses (
+  key_id TEXT PRIMARY KEY,
+  at_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

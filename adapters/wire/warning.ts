@@ -1,0 +1,31 @@
+import { isoTime } from "../../core/ledger/time.ts"
+import type { Warning } from "../../ports/model/journal.ts"
+
+/** A warning as a sentence, and as fields. */
+export const describeWarning = (warning: Warning): readonly [sentence: string, fields: Record<string, unknown>] => {
+  switch (warning.type) {
+    case "model.unpriced": {
+      const { provider, model, pricedAs } = warning
+      return pricedAs === undefined
+        ? [`Calls to a model with no price were refused: ${model} at ${provider}.`, { provider, model }]
+        : [
+            `${model} at ${provider} has no price, so its calls are estimated at the price of ${pricedAs}.`,
+            { provider, model, priced_as: pricedAs },
+          ]
+    }
+    case "spend.repeated": {
+      const { key, reasonCodes } = warning
+      const sentence = `The key "${key.label ?? key.id}" keeps repeating a blocked spend (${reasonCodes.join(", ")}). The journal records only ten such repeats an hour.`
+      return [sentence, { key, reason_codes: reasonCodes }]
+    }
+    case "key.expiring": {
+      const [{ key }, at] = [warning, isoTime(warning.expiresAtMs)]
+      return [`The key "${key.label ?? key.id}" expires at ${at}.`, { key, expires_at: at }]
+    }
+    case "clock.ahead": {
+      const [ledger, server] = [isoTime(warning.ledgerMs), isoTime(warning.serverMs)]
+      const sentence = `The ledger's clock reads ${ledger}, and the server's ${server}, so no budget resets. If the server is right, run: spendgate reset-clock`
+      return [sentence, { ledger_time: ledger, server_time: server }]
+    }
+  }
+}

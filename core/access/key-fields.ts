@@ -1,0 +1,129 @@
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { Conflict, type InvalidInput, invalid } from "../../ports/model/errors.ts"
+import {
+  Flag,
+  field,
+  Instant,
+  Keyword,
+  Limit,
+  optional,
+  required,
+  Seconds,
+  storable,
+  Tags,
+  Text,
+} from "../../ports/model/fields.ts"
+import type { ApiKey, Role } from "../../ports/model/key.ts"
+import { MODES } from "../../ports/model/policy.ts"
+import { firstTagsOf, includesTags } from "../../ports/model/scope.ts"
+
+const Email = field(Schema.String, "must be an email address, such as name@example.com", (text) =>
+  text.length <= 320 && /^[^\s@,;<>]+@[^\s@,;<>]+$/.test(text.trim()) ? storable(text.trim().toLowerCase()) : undefined,
+)
+
+const SlackId = field(Schema.String, "must be a Slack member ID, such as U012AB3CD", (text) =>
+  /^[UW](?=.*\d)[A-Z\d]{2,30}$/.exec(text.trim().toUpperCase())?.at(0),
+)
+
+/** On an edit, null takes a value away. */
+const settings = {
+  user: optional(Schema.NullOr(Text(255)), "The user whose budgets the key's spends count against."),
+  tags: optional(Tags, "For an agent: fixed on its every spend. For an approver or a viewer: its scope."),
+  expires_at: optional(Schema.NullOr(Instant), "When the key stops working."),
+  max_amount: optional(Schema.NullOr(Limit), "For an approver: the most that it may decide at once, in US dollars."),
+  email: optional(Schema.NullOr(Email), "For a person: the verified email that signs in as this key."),
+  subject: optional(Schema.NullOr(Text(255)), "For a person: the OpenID Connect subject that signs in as this key."),
+  slack_id: optional(Schema.NullOr(SlackId), "For a person: the Slack member whose clicks act as this key."),
+  reads: optional(Keyword(["all", "own"]), "For an agent: own keeps its cost and budget reports to itself (all)."),
+  mode: optional(Keyword(MODES), "For an agent: observe approves and records what the gate would have stopped."),
+}
+
+export const NewKey = Schema.Struct({
+  label: required(Text(80), "The name that the owner sees."),
+  role: optional(Keyword(["agent", "owner", "approver", "viewer"]), "What the key may do (agent)."),
+  ...settings,
+})
+
+export const KeyPatch = Schema.Struct({
+  frozen: optional(Flag, "While true, every spend of the key is blocked."),
+  label: optional(Text(80), "The name that the owner sees."),
+  ...settings,
+})
+
+export const Rotation = Schema.Struct({
+  grace_seconds: optional(Seconds(30 * 86_400), "How long the old secret keeps working (0)."),
+})
+
+type Patch = typeof KeyPatch.Type
+
+const PEOPLE: ReadonlyArray<Role> = ["owner", "approver", "viewer"]
+
+/** On any other role these would look like a limit, and be none. */
+const ONLY_FOR: ReadonlyArray<readonly [keyof Patch, ReadonlyArray<Role>, string]> = [
+  ["frozen", ["agent"], "an agent key; revoke an owner key instead"],
+  ["reads", ["agent"], "an agent key"],
+  ["mode", ["agent"], "an agent key"],
+  ["max_amount", ["approver"], "an approver key; limit an agent with a budget or a rule"],
+  ["email", PEOPLE, "a person's key"],
+  ["subject", PEOPLE, "a person's key"],
+  ["slack_id", PEOPLE, "a person's key"],
+]
+
+const UNSET: ReadonlyArray<unknown> = [undefined, null, false, "all", "enforce"]
+
+const next = <A>(given: A | null | undefined, before: A | undefined) =>
+  given === undefined ? before : (given ?? undefined)
+
+export const patched = (key: ApiKey, patch: Patch, nowMs: number): Either.Either<ApiKey, InvalidInput> => {
+  const misplaced = ONLY_FOR.find(([name, roles]) => !UNSET.includes(patch[name]) && !roles.includes(key.role))
+  if (misplaced !== undefined) return Either.left(invalid(misplaced[0], `only applies to ${misplaced[2]}`))
+  if ((patch.expires_at ?? Infinity) <= nowMs && patch.expires_at !== key.expiresAtMs) {
+    return Either.left(invalid("expires_at", "must be in the future; revoke a key to end it now"))
+  }
+  const { tags = key.tags } = patch
+  const retagged = !includesTags(tags, key.tags) || !includesTags(key.tags, tags)
+  const edited: ApiKey = {
+    ...key,
+    frozen: patch.frozen ?? key.frozen,
+    label: patch.label ?? key.label,
+    user: patch.user === undefined ? key.user : patch.user,
+    ...(retagged && { tags, firstTags: firstTagsOf(key) }),
+    expiresAtMs: next(patch.expires_at, key.expiresAtMs),
+    maxAmountMicros: next(patch.max_amount, key.maxAmountMicros),
+    email: next(patch.email, key.email),
+    subject: next(patch.subject, key.subject),
+    slackId: next(patch.slack_id, key.slackId),
+    reads: next(patch.reads === "all" ? null : patch.reads, key.reads),
+    mode: next(patch.mode === "enforce" ? null : patch.mode, key.mode),
+  }
+  return Either.right(Object.fromEntries(Object.entries(edited).filter(([, value]) => value !== undefined)) as ApiKey)
+}
+
+const IDENTITIES = [
+  ["email", "email"],
+  ["subject", "subject"],
+  ["slackId", "slack_id"],
+] as const
+
+export const hasIdentity = (key: ApiKey): boolean => IDENTITIES.some(([name]) => key[name] !== undefined)
+
+/** One person must be one key. A revoked key gives its names up. */
+export const checkIdentities = (key: ApiKey, keys: ReadonlyArray<ApiKey>): Either.Either<void, Conflict> => {
+  for (const [name, field] of IDENTITIES) {
+    if (key[name] === undefined) continue
+    const holder = keys.find((other) => other.id !== key.id && other.revokedAtMs === null && other[name] === key[name])
+    if (holder === undefined) continue
+    return Either.left(
+      new Conflict({ code: "name_taken", message: `${field}: the key "${holder.label}" already has it` }),
+    )
+  }
+  return Either.void
+}
+
+export const keyWarnings = ({ role, tags, user }: ApiKey): ReadonlyArray<string> => [
+  ...(role === "owner" && Object.keys(tags).length > 0
+    ? ["tags: an owner key takes no scope, so these limit nothing. Make an approver or a viewer key instead."]
+    : []),
+  ...(role !== "agent" && user !== null ? ["user: only an agent key spends, so no budget counts this key."] : []),
+]

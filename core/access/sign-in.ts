@@ -1,0 +1,139 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { Deployment } from "../../ports/deployment.ts"
+import { Forbidden, Unauthorized } from "../../ports/model/errors.ts"
+import type { ApiKey, Caller } from "../../ports/model/key.ts"
+import { Records } from "../../ports/records.ts"
+import { hmac, randomHex, sameSecret, sha256 } from "../ledger/digest.ts"
+import { oncePer } from "../ledger/memo.ts"
+import { DAY_MS, HOUR_MS } from "../ledger/time.ts"
+import { observe, type Plan, transact } from "../ledger/transact.ts"
+import { CONFIGURED_OWNER, live, noteUse } from "./authenticate.ts"
+import { can, isPerson } from "./authority.ts"
+
+export const SIGN_IN_MS = 14 * DAY_MS
+
+/** SPENDGATE_OWNER_KEY is in no table, so it signs its own sign-ins: changing it ends them. */
+const signatureOf = Effect.fnUntraced(function* (keyId: string, expiresAtMs: number, binding: string | undefined) {
+  const configured = keyId === CONFIGURED_OWNER.id ? (yield* Deployment).ownerKey : ""
+  const signed = ["session", keyId, expiresAtMs, ...(binding === undefined ? [] : [binding])]
+  return yield* hmac(`${yield* (yield* Records).secret}\n${configured}`, signed.join("\n"))
+})
+
+/** A token that stands for the person's key. It names the secret that was used, and ends when that does. */
+export const signIn = Effect.fnUntraced(function* (key: ApiKey) {
+  yield* can(key, "read")
+  const expiresAtMs = (yield* Clock.currentTimeMillis) + SIGN_IN_MS
+  const binding = `${key.prefix}-${randomHex(16)}`
+  return [key.id, expiresAtMs, yield* signatureOf(key.id, expiresAtMs, binding), binding].join(".")
+})
+
+const signOutName = (signature: string) => `signed_out:${signature.slice(0, 32)}`
+
+const TOKEN = /^(\w{1,64})\.(\d{1,15})\.([0-9a-f]{64})(?:\.((\w{0,16})-[0-9a-f]{16}))?$/
+
+/** Null unless the token is genuine and its key can still be used. */
+export const signedIn = Effect.fnUntraced(function* (token: string) {
+  const [, keyId, expiry, signature = "", binding, prefix = ""] = TOKEN.exec(token) ?? []
+  if (keyId === undefined || Number(expiry) <= (yield* Clock.currentTimeMillis)) return null
+  if (!(yield* sameSecret(signature, yield* signatureOf(keyId, Number(expiry), binding)))) return null
+  const { standing, nowMs } = yield* observe({ keyId, receiptNames: [signOutName(signature)] })
+  if (standing.receipts.length > 0) return null
+  if (keyId === CONFIGURED_OWNER.id) return (yield* Deployment).ownerKey === null ? null : CONFIGURED_OWNER
+  const key = Either.getOrNull(live(standing.key, prefix, nowMs))
+  return key === null ? null : yield* noteUse(key)
+})
+
+/** Ends this one sign-in, in every process. */
+export const signOut = Effect.fnUntraced(function* (token: string) {
+  const key = yield* signedIn(token)
+  if (key === null) return
+  const receipt = { keyId: key.id, name: signOutName(token.split(".")[2] ?? ""), fingerprint: "", ref: "" }
+  yield* transact(key, { keyId: key.id, receiptNames: [receipt.name] }, ({ standing }) =>
+    Effect.succeed<Plan<void>>({
+      result: undefined,
+      draft: standing.receipts.length > 0 ? undefined : { event: { type: "key.signed_out" }, receipts: [receipt] },
+    }),
+  )
+})
+
+/** A key that is still in use wins over revoked ones that had the same name. */
+const personWith = Effect.fnUntraced(function* (matches: (key: ApiKey) => boolean) {
+  const found = (yield* (yield* Records).keys).filter((key) => isPerson(key) && matches(key))
+  return found.find(({ revokedAtMs }) => revokedAtMs === null) ?? found[0]
+})
+
+const usable = (key: ApiKey) => Effect.flatMap(Clock.currentTimeMillis, (nowMs) => live(key, key.prefix, nowMs))
+
+/** What an OpenID Connect provider vouches for. */
+export interface Identity {
+  readonly subject: string
+  readonly email: string | null
+  readonly emailVerified: boolean
+}
+
+/** A key that names a subject is that subject's alone, since an email address can pass to someone else. */
+export const keyOfIdentity = Effect.fnUntraced(function* ({ subject, email, emailVerified }: Identity) {
+  const bySubject = yield* personWith((key) => key.subject === subject)
+  if (bySubject?.revokedAtMs === null) return yield* usable(bySubject)
+  const address = email?.trim().toLowerCase()
+  if (address !== undefined && !emailVerified) {
+    return yield* new Forbidden({
+      message: `Your provider has not verified ${address}. Verify it there, or ask an owner to put the subject ${subject} on your key.`,
+    })
+  }
+  const key = yield* personWith((each) => address !== undefined && each.email === address && each.subject === undefined)
+  if (key !== undefined) return yield* usable(key)
+  return yield* new Forbidden({
+    message: `No key belongs to ${address ?? "you"} (subject ${subject}). Ask an owner to make one.`,
+  })
+})
+
+/** The key that carries this Slack id; or, if none ever did and the operator lists the id, someone who decides anything. */
+export const callerInSlack = Effect.fnUntraced(function* (
+  member: { id: string; name: string },
+  listed: ReadonlySet<string>,
+) {
+  const key = yield* personWith(({ slackId }) => slackId === member.id)
+  const caller: Caller = key
+    ? yield* usable(key)
+    : { id: `slack:${member.id}`, label: `${member.name} (Slack)`, role: "approver", tags: {} }
+  if (key !== undefined || listed.has(member.id)) return caller
+  return yield* new Forbidden({
+    message: `Your member ID, ${member.id}, is on no SpendGate key, and not in SLACK_APPROVERS.`,
+  })
+})
+
+/** By the ticket's hash. Kept in the process that printed the link, so a link in an old log is dead. */
+const ticketsIn = oncePer((_: Records["Type"]) => new Map<string, { key: ApiKey; expiresAtMs: number }>())
+
+/** A ticket that signs its first bearer in as an owner; null if there is no owner key. */
+export const issueTicket = Effect.fnUntraced(function* () {
+  const records = yield* Records
+  const nowMs = yield* Clock.currentTimeMillis
+  const key =
+    (yield* Deployment).ownerKey === null
+      ? (yield* records.keys).findLast(
+          (each) => each.role === "owner" && Either.isRight(live(each, each.prefix, nowMs)),
+        )
+      : CONFIGURED_OWNER
+  if (key === undefined) return null
+  const ticket = randomHex(48)
+  ticketsIn(records).set(yield* sha256(ticket), { key, expiresAtMs: nowMs + HOUR_MS })
+  return ticket
+})
+
+export const redeemTicket = Effect.fnUntraced(function* (ticket: string) {
+  const tickets = ticketsIn(yield* Records)
+  const hash = yield* sha256(ticket)
+  const issued = tickets.get(hash)
+  tickets.delete(hash)
+  const inTime = issued !== undefined && issued.expiresAtMs > (yield* Clock.currentTimeMillis)
+  const key = inTime ? yield* signedIn(yield* Effect.orDie(signIn(issued.key))) : null
+  if (key !== null) return key
+  return yield* new Unauthorized({
+    code: "invalid_api_key",
+    message: "This sign-in link has been used, or has expired. Sign in with an owner key instead.",
+  })
+})

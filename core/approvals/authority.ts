@@ -1,0 +1,56 @@
+import type { Action } from "../../ports/model/action.ts"
+import type { BudgetLine } from "../../ports/model/budget.ts"
+import type { Caller } from "../../ports/model/key.ts"
+import { formatMicros, type Micros } from "../../ports/model/money.ts"
+import { describeLine } from "../budgets/lines.ts"
+
+export interface Grant {
+  readonly amount?: Micros | undefined
+  readonly permanent?: boolean | undefined
+}
+
+export const hasUnknownAmount = ({ subject }: Action): boolean =>
+  subject.kind === "spend" && subject.request.amountUnknown === true
+
+const amountOf = ({ subject }: Action, grant: Grant): Micros => {
+  if (subject.kind === "proposal") return 0
+  return grant.amount ?? (subject.kind === "spend" ? subject.request.amountMicros : subject.requestedMicros)
+}
+
+/** Why this person may not decide so much either way; null if they may. */
+export const overCeiling = (
+  { maxAmountMicros = Infinity }: Caller,
+  action: Action,
+  grant: Grant = {},
+): string | null =>
+  amountOf(action, grant) > maxAmountMicros
+    ? `${formatMicros(amountOf(action, grant))} is more than the ${formatMicros(maxAmountMicros)} that your key may decide.`
+    : null
+
+/** Why this person, who may see the action, may not approve it; null if they may. */
+export const whyNotApprove = (
+  who: Caller,
+  action: Action,
+  lines: ReadonlyArray<BudgetLine>,
+  inReach: (label: string) => boolean,
+  grant: Grant = {},
+): string | null => {
+  if (who.role === "owner") return null
+  if (grant.permanent) return "Only an owner can make an increase permanent."
+  const { subject } = action
+  if (who.maxAmountMicros !== undefined && (subject.kind === "proposal" || hasUnknownAmount(action))) {
+    return "Nobody knows what this will cost, so a key with a max_amount cannot approve it."
+  }
+  if (subject.kind === "budget_increase" && !inReach(subject.label))
+    return "This budget also counts spending outside your scope."
+  const passed = lines.find(
+    (line) =>
+      line.budget.policy === "soft_block" &&
+      amountOf(action, grant) > line.remainingMicros &&
+      !inReach(line.counter.label),
+  )
+  if (subject.kind === "spend" && passed !== undefined) {
+    return `This would go past the ${describeLine(passed)}, which also counts spending outside your scope.`
+  }
+  return overCeiling(who, action, grant)
+}

@@ -1,0 +1,58 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { Action } from "../../ports/model/action.ts"
+import type { BudgetLine } from "../../ports/model/budget.ts"
+import type { ApiKey, Caller } from "../../ports/model/key.ts"
+import type { PageQuery } from "../../ports/model/page.ts"
+import { withinScope } from "../../ports/model/scope.ts"
+import { type ActionFilter, Records } from "../../ports/records.ts"
+import { live } from "../access/authenticate.ts"
+import { can, scopeAmong } from "../access/authority.ts"
+import { reachOf } from "../budgets/binding.ts"
+import { observe } from "../ledger/transact.ts"
+import { labelsAtStake, linesAtStake } from "./action.ts"
+import { overCeiling, whyNotApprove } from "./authority.ts"
+
+export interface InboxItem {
+  readonly action: Action
+  /** The budgets that it would draw on or raise, as they stand now, as far as the caller may see them. */
+  readonly lines: ReadonlyArray<BudgetLine>
+  /** Set while it is pending, if the caller may not approve it as asked. */
+  readonly beyond?: { readonly why: string; readonly canReject: boolean; readonly deciders: ReadonlyArray<string> }
+}
+
+const MAX_DECIDERS = 10
+
+/** Actions as the person who decides them needs them. */
+export const listActions = Effect.fnUntraced(function* (
+  who: Caller,
+  query: Pick<ActionFilter, "status" | "keyId"> & PageQuery,
+) {
+  yield* can(who, "read")
+  const records = yield* Records
+  const keys = who.role === "owner" ? [] : yield* records.keys
+  const { nowMs } = yield* observe({})
+  const { data, cursor } = yield* records.actions({ ...query, nowMs, scope: scopeAmong(who, keys) })
+  const open = data.filter(({ status }) => status === "pending")
+  const moment = yield* observe({ labels: [...new Set(open.flatMap(labelsAtStake))] })
+  const deciding = keys.filter((key) =>
+    Either.isRight(Either.flatMap(live(key, key.prefix, nowMs), (each) => can(each, "decide"))),
+  )
+
+  const itemOf = (action: Action): InboxItem => {
+    if (action.status !== "pending") return { action, lines: [] }
+    const all = linesAtStake(moment, action)
+    const own = keys.filter(({ id }) => id === action.keyId)
+    const lines = all.filter(({ counter }) => reachOf(who, own)(counter.label))
+    const decides = Either.isRight(can(who, "decide"))
+    const why = decides ? whyNotApprove(who, action, all, reachOf(who, own)) : "Your key only reads."
+    if (why === null) return { action, lines }
+    const mayApprove = (person: ApiKey) =>
+      withinScope(scopeAmong(person, own), action.keyId, action.keyTags) &&
+      whyNotApprove(person, action, all, reachOf(person, own)) === null
+    const deciders = deciding.filter(mayApprove).map(({ id, label }) => label ?? id)
+    const canReject = decides && overCeiling(who, action) === null
+    return { action, lines, beyond: { why, canReject, deciders: deciders.slice(0, MAX_DECIDERS) } }
+  }
+  return { data: data.map(itemOf), cursor }
+})

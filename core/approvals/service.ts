@@ -1,0 +1,28 @@
+import * as Effect from "effect/Effect"
+import { Ledger } from "../../ports/ledger.ts"
+import { Records } from "../../ports/records.ts"
+import { layerOf, type Methods, serviceOr, traced } from "../ledger/service.ts"
+import { getAction } from "./action.ts"
+import { answerAction, approveAction, rejectAction } from "./decide.ts"
+import { listActions } from "./inbox.ts"
+import { reportProgress } from "./progress.ts"
+import { propose, proposeIncrease } from "./propose.ts"
+
+const useCases = traced("Approvals", {
+  propose,
+  proposeIncrease,
+  /** An agent's own action, after waiting for a human if it asks to. */
+  wait: getAction,
+  reportProgress,
+  list: listActions,
+  answer: answerAction,
+  approve: approveAction,
+  reject: rejectAction,
+})
+
+/** What agents ask of people, and what people answer. */
+export class Approvals extends Effect.Tag("spendgate/Approvals")<Approvals, Methods<typeof useCases>>() {
+  static readonly layer = layerOf(Approvals, useCases, [Ledger, Records])
+}
+
+export const approvals = serviceOr(Approvals, useCases)

@@ -1,0 +1,184 @@
+import * as Effect from "effect/Effect"
+import type { Budget, BudgetLine, Counter } from "../../ports/model/budget.ts"
+import { notFound } from "../../ports/model/errors.ts"
+import type { ApiKey, Caller } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import { type Page, type PageQuery, pageOf } from "../../ports/model/page.ts"
+import { Records } from "../../ports/records.ts"
+import { currentAgent } from "../access/authenticate.ts"
+import { can, isScoped } from "../access/authority.ts"
+import { type Moment, observe, SYSTEM } from "../ledger/transact.ts"
+import { bareLabels, bindingLines, reachOf } from "./binding.ts"
+import { isEntityOf, labelOf, namedLabel, ORG_LABEL, prefixOf, unnamedLabelOf } from "./labels.ts"
+import { allowanceLine, emptyCounter, limitedTo, lineAt, lineOf, ownBudget } from "./lines.ts"
+import { budgetIn, observeBudgets } from "./manage.ts"
+import { budgetWarnings } from "./warnings.ts"
+
+export interface BudgetStatus {
+  readonly budget: Budget
+  /** The counter with the least remaining. */
+  readonly fullest: BudgetLine
+  /** For a budget with a counter for each entity: those that have used it this period, fullest first. */
+  readonly entities: ReadonlyArray<BudgetLine>
+  /** By the name that `entity_limits` takes. */
+  readonly entityLimits: ReadonlyMap<string, Micros>
+  readonly warnings: ReadonlyArray<string>
+}
+
+const MAX_ENTITIES = 100
+
+const byBudget = <A extends { readonly budgetId: string }>(rows: ReadonlyArray<A>) => {
+  const groups = new Map<string, Array<A>>()
+  for (const row of rows) groups.get(row.budgetId)?.push(row) ?? groups.set(row.budgetId, [row])
+  return (budget: Budget): ReadonlyArray<A> => groups.get(budget.id) ?? []
+}
+
+/** Every label that a scope can reach: its own tags, and its keys. */
+const labelsInScope = (who: Caller, keys: ReadonlyArray<ApiKey>) =>
+  [
+    ...Object.entries(who.tags).flatMap(([name, value]) => [
+      labelOf("tag", `${name}=${value}`),
+      labelOf("customer", value),
+    ]),
+    ...keys.filter(({ role }) => role === "agent").map(({ id }) => labelOf("api_key", id)),
+  ].filter(reachOf(who, keys))
+
+const countsAny = (budget: Budget, labels: ReadonlyArray<string>) =>
+  labels.filter((label) => label === namedLabel(budget) || isEntityOf(budget, label))
+
+/** The budgets that the caller may see, oldest first, and how to read their counters. */
+const viewOf = Effect.fnUntraced(function* (who: Caller) {
+  yield* can(who, "read_costs")
+  const records = yield* Records
+  const keys = yield* records.keys
+  const labels = isScoped(who) ? labelsInScope(who, keys) : null
+  const moment = yield* observeBudgets({ labels: labels ?? [] })
+  const budgets = moment.standing.settings.budgets.filter(
+    (each) => labels === null || countsAny(each, labels).length > 0,
+  )
+  return { records, keys, labels, moment, budgets }
+})
+
+type View = Effect.Effect.Success<ReturnType<typeof viewOf>>
+
+const statusesOf = Effect.fnUntraced(function* (view: View, shown: ReadonlyArray<Budget>, top = MAX_ENTITIES) {
+  const { records, keys, labels, moment, budgets } = view
+  const excepting = budgets.filter(({ entityLimitCount }) => entityLimitCount).map(({ id }) => id)
+  const limits =
+    labels === null && excepting.length > 0
+      ? yield* records.entityLimits?.(excepting) ?? Effect.succeed([])
+      : (moment.standing.entityLimits ?? [])
+  const limitsOf = byBudget(limits)
+  const ownLimits = new Map(limits.map(({ budgetId, label, limitMicros }) => [budgetId + label, limitMicros]))
+  const ownLimit = ({ id }: Budget, label: string) => ownLimits.get(id + label)
+  const countersOf = byBudget(
+    labels === null
+      ? yield* records.fullestCounters(
+          shown.map(({ id }) => id),
+          moment.nowMs,
+          top,
+        )
+      : [],
+  )
+  const each = budgets.filter((budget) => prefixOf(budget) !== null)
+  return shown.map((budget): BudgetStatus => {
+    const lineWith = (counter: Counter) => lineOf(limitedTo(budget, ownLimit(budget, counter.label)), counter)
+    const lines =
+      labels === null
+        ? countersOf(budget).map(lineWith)
+        : countsAny(budget, labels)
+            .map((label) => lineAt(moment, budget, label))
+            .sort((a, b) => a.remainingMicros - b.remainingMicros)
+    const named = namedLabel(budget)
+    const prefix = prefixOf(budget) ?? ""
+    return {
+      budget,
+      fullest: lines[0] ?? lineWith(emptyCounter(budget, named ?? unnamedLabelOf(budget), moment.nowMs)),
+      entities: named === null ? lines.slice(0, top) : [],
+      entityLimits: new Map(
+        limitsOf(budget).map(({ label, limitMicros }) => [label.slice(prefix.length), limitMicros]),
+      ),
+      warnings: budgetWarnings(budget, each, keys, ownLimit),
+    }
+  })
+})
+
+/** Newest first. */
+export const listBudgets = Effect.fnUntraced(function* (who: Caller, { limit, cursor = "~" }: PageQuery) {
+  const view = yield* viewOf(who)
+  const page = pageOf(view.budgets.filter(({ id }) => id < cursor).reverse(), limit, ({ id }) => id)
+  return { data: yield* statusesOf(view, page.data), cursor: page.cursor }
+})
+
+const visible = ({ moment, budgets }: View, id: string) =>
+  budgets.some((budget) => budget.id === id) ? budgetIn(moment, id) : Effect.fail(notFound("budget", id))
+
+export const getBudget = Effect.fnUntraced(function* (id: string, who: Caller = SYSTEM) {
+  const view = yield* viewOf(who)
+  const [status] = yield* statusesOf(view, [yield* visible(view, id)])
+  return status ?? (yield* notFound("budget", id))
+})
+
+/** A budget's entities in the order of their names: those that have used it this period, or have a limit of their own. */
+export const listEntities = Effect.fnUntraced(function* (
+  who: Caller,
+  id: string,
+  query: PageQuery & { readonly search?: string | undefined },
+) {
+  const view = yield* viewOf(who)
+  const budget = yield* visible(view, id)
+  const { limit, cursor = "", search: containing = "" } = query
+  const page: Page<string> =
+    view.labels === null && view.records.entityLabels !== undefined
+      ? yield* view.records.entityLabels({ budgetId: id, nowMs: view.moment.nowMs, containing, limit, cursor })
+      : pageOf(
+          countsAny(budget, view.labels ?? [])
+            .filter((label) => label > cursor && label.toLowerCase().includes(containing.toLowerCase()))
+            .sort(),
+          limit,
+          (label) => label,
+        )
+  const moment = yield* observe({ labels: page.data })
+  return { budget, data: page.data.map((label) => lineAt(moment, budget, label)), cursor: page.cursor }
+})
+
+export const FREEZE_ID = "freeze"
+
+/** A freeze, as a budget with nothing in it, since that is the only way to say it that every client understands. */
+const freezeLine = ({ standing, nowMs }: Moment, key: ApiKey): BudgetLine => {
+  const [entity, label] = standing.settings.frozen
+    ? [{ entityType: "org" } as const, ORG_LABEL]
+    : [{ entityId: key.id }, labelOf("api_key", key.id)]
+  const budget: Budget = { ...ownBudget(FREEZE_ID, 0, null), ...entity, policy: "strict_block" }
+  return lineOf(budget, emptyCounter(budget, label, nowMs))
+}
+
+/** What binds every call of this key. A model call or a reported cost cannot name an agent, so that counter binds them too. */
+export const budgetsOfAgent = Effect.fnUntraced(function* (agent: ApiKey) {
+  const key = yield* currentAgent(yield* observeBudgets({ keyId: agent.id }), agent)
+  const labels = bareLabels(key)
+  const moment = yield* observe({ labels })
+  const { policy, frozen: allFrozen, budgets } = moment.standing.settings
+  const frozen = allFrozen || key.frozen
+  const unattended = policy.unattended_daily_limit === null ? null : allowanceLine(moment, key.id).remainingMicros
+  const sessionLimits = budgets.filter(
+    (each) => each.entityType === "session" && each.entityId === "*" && each.policy === "strict_block",
+  )
+  return {
+    frozen,
+    lines: [...(frozen ? [freezeLine(moment, key)] : []), ...bindingLines(moment, labels, ["user", "agent"])],
+    unattendedRemainingMicros: frozen ? 0 : unattended,
+    sessionLimitMicros: sessionLimits.length === 0 ? null : Math.min(...sessionLimits.map((each) => each.limitMicros)),
+  }
+})
+
+/** Every budget that an agent may read, one with many counters as its fullest. Another entity's own limit is not shown. */
+export const budgetsSeenBy = Effect.fnUntraced(function* (agent: Caller & ApiKey) {
+  if (agent.reads === "own") return (yield* budgetsOfAgent(agent)).lines.filter(({ budget }) => budget.id !== FREEZE_ID)
+  const view = yield* viewOf(agent)
+  return (yield* statusesOf(view, view.budgets)).map(({ budget, fullest, entities }) => {
+    if (!budget.entityLimitCount) return fullest
+    const ordinary = entities.find((line) => line.budget.limitMicros === budget.limitMicros)
+    return ordinary ?? lineOf(budget, emptyCounter(budget, unnamedLabelOf(budget), view.moment.nowMs))
+  })
+})

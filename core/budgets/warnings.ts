@@ -1,0 +1,47 @@
+import type { Budget } from "../../ports/model/budget.ts"
+import { namesSeveralTags } from "../../ports/model/conditions.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import { formatMicros, type Micros } from "../../ports/model/money.ts"
+import { doubtAboutMerchant, doubtAboutName } from "../scoring/doubts.ts"
+import { isEntityOf, labelOf, prefixOf } from "./labels.ts"
+
+const doubtAboutEntity = ({ entityType, entityId }: Budget, keys: ReadonlyArray<ApiKey>): string | null => {
+  const agents = keys.filter(({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null)
+  const quoted = JSON.stringify(entityId)
+  if (entityType === "merchant") return doubtAboutMerchant(entityId)
+  if (entityType === "api_key")
+    return agents.some(({ id }) => id === entityId) ? null : "the key is revoked, so this limits nothing"
+  if (entityType === "user") {
+    return agents.some(({ user }) => user === entityId)
+      ? null
+      : `no agent key has the user ${quoted}, so this limits nothing yet`
+  }
+  if (entityType === "tag" && namesSeveralTags(entityId)) {
+    return `${quoted} is one tag with a long value, which no spend is likely to have. Make a budget for each tag`
+  }
+  return doubtAboutName(entityId)
+}
+
+/** Why a budget may limit less than it seems to. `ownLimit` gives an entity's own limit in another budget. */
+export const budgetWarnings = (
+  budget: Budget,
+  others: ReadonlyArray<Budget>,
+  keys: ReadonlyArray<ApiKey>,
+  ownLimit: (budget: Budget, label: string) => Micros | undefined,
+): ReadonlyArray<string> => {
+  if (budget.entityType === "org" || prefixOf(budget) !== null) return []
+  const doubt = doubtAboutEntity(budget, keys)
+  const label = labelOf(budget.entityType, budget.entityId)
+  const lower = others
+    .filter((each) => each.policy !== "warn" && each.resetInterval === budget.resetInterval && isEntityOf(each, label))
+    .map((each) => ownLimit(each, label) ?? each.limitMicros)
+    .find((limitMicros) => limitMicros < budget.limitMicros)
+  return [
+    ...(doubt === null ? [] : [`entity_id: ${doubt}.`]),
+    ...(lower === undefined
+      ? []
+      : [
+          `limit: the budget for each ${budget.entityType} still stops this one at ${formatMicros(lower)}. To give it more, list it in that budget's entity_limits.`,
+        ]),
+  ]
+}

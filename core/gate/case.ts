@@ -1,0 +1,74 @@
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { SpendRequest } from "../../ports/model/spend.ts"
+import { type Attributed, attribute, labelOf, typeOf } from "../budgets/labels.ts"
+import { linesFor } from "../budgets/lines.ts"
+import type { Moment } from "../ledger/transact.ts"
+import type { Merchant } from "../scoring/merchant.ts"
+import { merchantOf } from "../scoring/score.ts"
+import { requestFingerprint, spendFingerprint } from "./request.ts"
+import { toolCost } from "./tool-cost.ts"
+
+/** One request at the gate, with what can be worked out before reading the ledger. */
+export interface Case {
+  readonly request: SpendRequest
+  readonly merchant: Merchant | null
+  readonly attributed: Attributed
+  /** What makes two requests the same deed to an approver. */
+  readonly fingerprint: string
+  readonly receipt: { readonly name: string; readonly fingerprint: string } | null
+  readonly microThresholdUsd: number
+  /** Of the key whose tags are in `attributed`. */
+  readonly keyRevision: number | undefined
+}
+
+/** Whether the gate itself carries the call, and so closes its hold. */
+export const isMetered = ({ source }: { readonly source: string }): boolean => source === "llm" || source === "tool"
+
+/**
+ * A retried prompt never repeats, so a model call is its model and its labels; a tool call is its exact arguments too.
+ * A restarted agent has a new session, so that is left out unless its own budget is what asks.
+ */
+const callFingerprint = (request: SpendRequest, { labels }: Attributed, bySession: boolean): string => {
+  const { source, upstream, model, fallbackModels, tool } = request
+  const bound = labels.filter((label) => bySession || typeOf(label) !== "session").sort()
+  return JSON.stringify([source, upstream ?? tool?.server, model ?? tool?.name, fallbackModels ?? tool?.digest, bound])
+}
+
+export const caseOf = (key: ApiKey, request: SpendRequest, microThresholdUsd: number): Case => {
+  const merchant = merchantOf(request)
+  const attributed = attribute(key, request, merchant)
+  const { idempotencyKey } = request
+  return {
+    request,
+    merchant,
+    attributed,
+    fingerprint: isMetered(request) ? callFingerprint(request, attributed, false) : spendFingerprint(request),
+    receipt:
+      idempotencyKey === null ? null : { name: `spend:${idempotencyKey}`, fingerprint: requestFingerprint(request) },
+    microThresholdUsd,
+    keyRevision: key.revision,
+  }
+}
+
+const priced = ({ standing }: Moment, request: SpendRequest): SpendRequest => {
+  if (request.tool === undefined) return request
+  const { amountMicros, category } = toolCost(standing.settings.policy, request.tool)
+  return { ...request, category, amountMicros: amountMicros ?? 0, amountUnknown: amountMicros === null || undefined }
+}
+
+/** The case as the snapshot has it: with the key's tags as they are now, and a tool's cost by the policy now. */
+export const caseAt = (moment: Moment, key: ApiKey, spend: Case): Case => {
+  const request = priced(moment, spend.request)
+  const same = request === spend.request && key.revision === spend.keyRevision
+  const current = same ? spend : caseOf(key, request, spend.microThresholdUsd)
+  if (!isMetered(request) || request.sessionId === null) return current
+  const sessionAsks = linesFor(moment, [labelOf("session", request.sessionId)]).some(
+    ({ budget, remainingMicros }) => budget.policy === "soft_block" && request.amountMicros > remainingMicros,
+  )
+  return { ...current, fingerprint: callFingerprint(request, current.attributed, sessionAsks) }
+}
+
+/** Whether a snapshot that was read for one case serves the other. */
+export const sameReading = (a: Case, b: Case): boolean =>
+  a.fingerprint === b.fingerprint &&
+  (a.attributed === b.attributed || a.attributed.labels.join("\n") === b.attributed.labels.join("\n"))

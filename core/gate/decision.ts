@@ -1,0 +1,79 @@
+import { type BudgetLine, NEVER } from "../../ports/model/budget.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import type { Verdict } from "../../ports/model/score.ts"
+import type { ReasonCode, Spend, SpendRequest, WouldHave } from "../../ports/model/spend.ts"
+import type { Moment } from "../ledger/transact.ts"
+import { maxApproved } from "./breakpoints.ts"
+import type { Case } from "./case.ts"
+import { recommendAtGate, scoreOf } from "./explain.ts"
+import { type Facts, factsAt } from "./facts.ts"
+import type { GateVerdict } from "./verdict.ts"
+
+/** The gate's answer. */
+export interface Decision {
+  readonly verdict: Verdict
+  readonly score: number
+  readonly reasons: ReadonlyArray<string>
+  readonly reasonCodes: ReadonlyArray<ReasonCode>
+  readonly recommendedAction: string
+  readonly checkedAtMs: number
+  readonly spendId: string | null
+  readonly actionId: string | null
+  readonly actionExpiresAtMs?: number | undefined
+  readonly replayed: boolean
+  /** The amount that was judged. For a tool call it is the policy's, or the approver's if `amountUnknown`. */
+  readonly amountMicros: Micros
+  readonly amountUnknown?: true | undefined
+  /** Every matching budget, this hold included. */
+  readonly lines: ReadonlyArray<BudgetLine>
+  /** Those that refused the spend. */
+  readonly refusedBy: ReadonlyArray<BudgetLine>
+  readonly maxAmountMicros: Micros
+  readonly retryAtMs: number | null
+  readonly wouldHave?: WouldHave | undefined
+  /** The same refusal has been given too often lately for the journal to record it again. */
+  readonly unrecorded?: true | undefined
+}
+
+export const retryAtMs = (
+  request: SpendRequest,
+  facts: Facts,
+  { codes, lines }: GateVerdict,
+  allowance: BudgetLine,
+): number | null => {
+  const refusing = codes.includes("unattended_limit") ? [allowance] : codes.includes("entity_required") ? [] : lines
+  const endMs = Math.max(0, ...refusing.map(({ counter }) => counter.endMs))
+  return endMs === 0 || endMs === NEVER || request.amountMicros > facts.suppliedMicros ? null : endMs
+}
+
+export const wouldHaveOf = ({ wouldHave }: GateVerdict): WouldHave | undefined =>
+  wouldHave && {
+    verdict: wouldHave.verdict,
+    reasonCodes: wouldHave.codes,
+    rules: wouldHave.rules.map(({ name }) => name),
+    budgetIds: wouldHave.lines.map(({ budget }) => budget.id),
+  }
+
+/** The answer to a request that already has its hold. Nothing is written. */
+export const replay = (moment: Moment, key: ApiKey, spend: Case, held: Spend): Decision => {
+  const facts = factsAt(moment, key, spend, held.approval?.merchantVerdict ?? null)
+  const { rating, reasons } = scoreOf(spend.request, facts)
+  return {
+    verdict: "approve",
+    score: held.approval?.score ?? rating.score,
+    reasons: ["This request was approved before. It is the same hold, so pay only once.", ...reasons],
+    reasonCodes: held.approval?.reasonCodes ?? [],
+    recommendedAction: recommendAtGate({ verdict: "approve", codes: [], lines: [] }),
+    checkedAtMs: held.createdAtMs,
+    spendId: held.id,
+    actionId: held.actionId,
+    replayed: true,
+    amountMicros: held.heldMicros,
+    lines: facts.lines,
+    refusedBy: [],
+    maxAmountMicros: maxApproved(facts),
+    retryAtMs: null,
+    wouldHave: held.wouldHave,
+  }
+}

@@ -1,0 +1,90 @@
+import { isRecord, type JsonObject } from "../../ports/model/fields.ts"
+import { MAX_AMOUNT_MICROS, type Micros, toMicros } from "../../ports/model/money.ts"
+import type { Policy } from "../../ports/model/policy.ts"
+import type { ToolCall } from "../../ports/model/spend.ts"
+import { isScalar, type Scalar, type ToolEntry } from "../../ports/model/tool-entry.ts"
+import { oncePer } from "../ledger/memo.ts"
+import { fitsAny } from "./conditions.ts"
+
+const DEFAULT_CATEGORY = "api_call"
+
+export interface ToolCost {
+  /** Null when it is unknown. */
+  readonly amountMicros: Micros | null
+  readonly category: string
+}
+
+const folded = (value: Scalar) => String(value).trim().toLowerCase()
+
+const entriesOf = oncePer(({ tools = [] }: Policy) =>
+  tools.map((entry) => ({ entry, server: folded(entry.server), names: new Set([folded(entry.tool)]) })),
+)
+
+/** The policy's entries that name this tool. */
+export const entriesFor = (
+  policy: Policy,
+  { server, name }: Pick<ToolCall, "server" | "name">,
+): ReadonlyArray<ToolEntry> =>
+  entriesOf(policy)
+    .filter((each) => each.server === server && fitsAny(each.names, name.toLowerCase()))
+    .map(({ entry }) => entry)
+
+export const isUnlistedAndBlocked = (policy: Policy, call: Pick<ToolCall, "server" | "name">): boolean =>
+  policy.unlisted_tools === "block" && entriesFor(policy, call).length === 0
+
+/** Stands for a value behind something that is no object, such as JSON text that the server may yet parse. */
+const UNREADABLE = Symbol()
+
+const valueAt = (args: JsonObject, path: string): unknown =>
+  path.split(".").reduce<unknown>((value, name) => {
+    if (value === undefined || value === null) return undefined
+    if (!isRecord(value) && !Array.isArray(value)) return UNREADABLE
+    return Object.hasOwn(value, name) ? (value as JsonObject)[name] : undefined
+  }, args)
+
+export const PER_DOLLAR = { dollars: 1, cents: 100, micros: 1_000_000 }
+
+/** Null unless it is a number, or a plain decimal string, from 0 to the ledger's maximum. */
+const microsOf = (value: unknown, unit: keyof typeof PER_DOLLAR): Micros | null => {
+  const isDecimal = typeof value === "string" && /^\d{1,20}(\.\d{1,20})?$/.test(value.trim())
+  if (typeof value !== "number" && !isDecimal) return null
+  const number = Number(value)
+  if (!(number >= 0 && number / PER_DOLLAR[unit] <= MAX_AMOUNT_MICROS / 1e6)) return null
+  return unit === "micros"
+    ? Math.ceil(number)
+    : Math.ceil(toMicros(value as number | string, "ceil") / PER_DOLLAR[unit])
+}
+
+const amountBy = ({ price, amount }: ToolEntry, args: JsonObject): Micros | null => {
+  if (amount === undefined)
+    return price === undefined || price * 1e6 > MAX_AMOUNT_MICROS ? null : toMicros(price, "ceil")
+  const { path, plus = [], unit, currency_path } = amount
+  const currency = currency_path === undefined ? "usd" : valueAt(args, currency_path)
+  if (typeof currency !== "string" || folded(currency) !== "usd") return null
+  // To many tools, no amount, or 0, means all of it.
+  const main = microsOf(valueAt(args, path), unit) || null
+  const parts = [main, ...plus.map((each) => microsOf(valueAt(args, each) ?? 0, unit))]
+  const total = parts.reduce<number>((sum, part) => sum + (part ?? Infinity), 0)
+  return total <= MAX_AMOUNT_MICROS ? total : null
+}
+
+/** Of the entries that match, the dearest applies, and unknown is dearest. */
+export const toolCost = (policy: Policy, call: Omit<ToolCall, "digest">): ToolCost => {
+  const named = entriesFor(policy, call)
+  if (named.length === 0)
+    return { amountMicros: policy.unlisted_tools === "free" ? 0 : null, category: DEFAULT_CATEGORY }
+  const costs = named.flatMap((entry): ReadonlyArray<ToolCost> => {
+    const category = entry.category ?? DEFAULT_CATEGORY
+    const tests = Object.entries(entry.when ?? {}).map(([path, wanted]) => {
+      const value = valueAt(call.arguments, path)
+      return isScalar(value) ? folded(value) === folded(wanted) : null
+    })
+    if (tests.includes(null)) return [{ amountMicros: null, category }]
+    return tests.includes(false) ? [] : [{ amountMicros: amountBy(entry, call.arguments), category }]
+  })
+  const dearness = ({ amountMicros }: ToolCost) => amountMicros ?? Infinity
+  return costs.reduce(
+    (dearest, cost) => (dearness(cost) > dearness(dearest) ? cost : dearest),
+    costs[0] ?? { amountMicros: null, category: DEFAULT_CATEGORY },
+  )
+}

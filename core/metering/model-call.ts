@@ -1,0 +1,100 @@
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import { invalid } from "../../ports/model/errors.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import { formatMicros, MAX_AMOUNT_MICROS } from "../../ports/model/money.ts"
+import type { Attribution, SpendRequest, Usage } from "../../ports/model/spend.ts"
+import type { Product } from "../../ports/prices.ts"
+import { currentAgent } from "../access/authenticate.ts"
+import type { Decision } from "../gate/decision.ts"
+import { bareSpend } from "../gate/request.ts"
+import { observe, warnOnce } from "../ledger/transact.ts"
+import { fitted, type Order, type Quote, quoteOf } from "./quote.ts"
+import { type Held, NotHeld, run } from "./run.ts"
+import { type Ending, outcomeOf } from "./settlement.ts"
+import { priceName } from "./tariff.ts"
+
+/** How long a call waits for other calls' holds to close, if only they are in its way. */
+const PATIENCE_MS = 30_000
+
+export class Unpriced extends Data.TaggedError("Unpriced")<{ readonly product: Product }> {}
+
+export class CallRefused extends Data.TaggedError("CallRefused")<{
+  readonly decision: Decision
+  readonly quote: Quote
+}> {}
+
+/** The owner hears once of each model that has no price, and once of each that is priced as its sibling. */
+const warnOfPrice = (agent: ApiKey, product: Product, pricedAs?: string) => {
+  const [provider, model] = [product.provider, priceName(product)]
+  const name = `${pricedAs === undefined ? "unpriced" : "sibling"}:${JSON.stringify([provider, model])}`
+  return warnOnce(agent, name, { type: "model.unpriced", provider, model, pricedAs })
+}
+
+/** The most that a call can cost, under the policy as it is now. */
+export const quote = Effect.fnUntraced(function* (agent: ApiKey, order: Order) {
+  const moment = yield* observe({ keyId: agent.id })
+  yield* currentAgent(moment, agent)
+  const quoted = yield* quoteOf(moment.standing.settings.policy, order)
+  if (quoted._tag === "Left")
+    return yield* Effect.zipRight(warnOfPrice(agent, quoted.left), new Unpriced({ product: quoted.left }))
+  const { heldMicros, tariff, product } = quoted.right
+  if (heldMicros > MAX_AMOUNT_MICROS) {
+    return yield* invalid("body", `could cost more than ${formatMicros(MAX_AMOUNT_MICROS)}; lower the output cap`)
+  }
+  if (tariff.sibling !== undefined) yield* warnOfPrice(agent, product, tariff.sibling)
+  return quoted.right
+})
+
+export interface ModelCall<A, E, R> {
+  readonly order: Order
+  readonly upstream: string
+  readonly merchant: string
+  readonly attribution: Partial<Pick<Attribution, "sessionId" | "customer" | "tags" | "agentId">>
+  /** Sends the call as quoted, with the quote's `imposedCap` if it has one. */
+  readonly send: (quote: Quote, held: Held) => Effect.Effect<A, E, R>
+  /** Completes when the provider is done with a call that `send` began, which for a stream is long after `send` is. */
+  readonly closing: Effect.Effect<{
+    readonly ending: Ending
+    readonly usage: Usage
+    readonly actionId?: string | undefined
+  }>
+}
+
+export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>) {
+  const { order, upstream, merchant, attribution } = call
+  const whole = yield* quote(agent, order)
+  const request: SpendRequest = {
+    ...bareSpend(whole.heldMicros),
+    ...attribution,
+    source: "llm",
+    category: "api_call",
+    merchant,
+    upstream,
+    model: order.product.model,
+    ...(order.fallbacks?.length && { fallbackModels: order.fallbacks.map(({ product }) => product.model) }),
+  }
+  // The gate fits the call inside its own decision, so that racing calls cannot each count on the same room.
+  const quoteFor = ({ amountMicros }: Decision) => fitted(whole, amountMicros) ?? whole
+  return yield* run(agent, request, {
+    patienceMs: PATIENCE_MS,
+    shrink:
+      whole.policy.output_cap === "fit" ? (roomMicros) => fitted(whole, roomMicros)?.heldMicros ?? null : undefined,
+    closesLater: true,
+    work: (held) => call.send(quoteFor(held), held),
+    outcome: (_, held) =>
+      Effect.flatMap(call.closing, ({ ending, usage, actionId }) =>
+        Effect.map(outcomeOf(quoteFor(held), ending), (outcome) =>
+          outcome.status === "released"
+            ? outcome
+            : { ...outcome, actionId, usage: { provider: order.product.provider, ...outcome.usage, ...usage } },
+        ),
+      ),
+  }).pipe(
+    Effect.mapError((error) =>
+      error instanceof NotHeld
+        ? new CallRefused({ decision: error.decision, quote: quoteFor(error.decision) })
+        : (error as Exclude<typeof error, NotHeld>),
+    ),
+  )
+})

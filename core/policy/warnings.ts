@@ -1,0 +1,116 @@
+import * as Effect from "effect/Effect"
+import type { Conditions } from "../../ports/model/conditions.ts"
+import type { ApiKey } from "../../ports/model/key.ts"
+import type { Policy, Rule } from "../../ports/model/policy.ts"
+import { PublicSuffixes } from "../../ports/public-suffixes.ts"
+import { compilePolicy, fitsAny, type Matcher, matcherOf } from "../gate/conditions.ts"
+import { doubtAboutMerchant, doubtAboutName } from "../scoring/doubts.ts"
+import { merchantId } from "../scoring/merchant.ts"
+
+const MAX_WARNINGS = 50
+
+const listed = (values: string | ReadonlyArray<string> | undefined) => [values ?? []].flat()
+
+/** The merchants among these under which anyone can get a domain, and so be vouched for. */
+export const publicSuffixesAmong = (merchants: ReadonlyArray<string>) =>
+  merchants.length === 0
+    ? Effect.succeed([])
+    : Effect.flatMap(PublicSuffixes, ({ among }) => among(merchants.map(merchantId)))
+
+const swallows = (outer: ReadonlySet<string> | null, inner: ReadonlySet<string> | null) =>
+  outer === null || (inner !== null && [...inner].every((name) => fitsAny(outer, name)))
+
+const NAMES = [
+  "merchants",
+  "categories",
+  "keyIds",
+  "models",
+  "sources",
+  "tags",
+  "users",
+  "payees",
+  "servers",
+  "tools",
+] as const
+
+/** An exception may read a name more narrowly than its rule, but not so as to save the rule's purpose. */
+const exceptsAll = (matcher: Matcher) =>
+  matcher.exceptions.some(
+    (hole) =>
+      hole.overMicros <= matcher.overMicros &&
+      hole.upToMicros >= matcher.upToMicros &&
+      NAMES.every((name) => swallows(hole[name], matcher[name])),
+  )
+
+/** Why no spend can meet these conditions; null if one may. */
+const whyNever = (conditions: Conditions, agents: ReadonlyArray<ApiKey>): string | null => {
+  const matcher = matcherOf(conditions)
+  const { overMicros, upToMicros, sources, models, servers, tools, keyIds, users, categories } = matcher
+  const forTools = servers !== null || tools !== null
+  if (overMicros >= upToMicros) return "no amount is both above amount_over and up to amount_up_to"
+  if (models !== null && (forTools || sources?.has("llm") === false)) return "only a spend of source llm has a model"
+  if (models !== null && categories?.has("api_call") === false) return "a model call's category is always api_call"
+  if (forTools && sources?.has("tool") === false) return "only a spend of source tool has a server and a tool"
+  if (keyIds !== null && !agents.some(({ id }) => keyIds.has(id))) return "its keys are all revoked"
+  if (users !== null && !agents.some(({ user }) => users.has(user?.toLowerCase() ?? "")))
+    return "no agent key has that user"
+  return exceptsAll(matcher) ? "its except covers all that it matches" : null
+}
+
+const doubtsAbout = ({ merchant, category, model, user }: Conditions): ReadonlyArray<string | null> => [
+  ...listed(merchant).map(doubtAboutMerchant),
+  ...[category, model, user].flatMap(listed).map((name) => doubtAboutName(name.replace(/\*$/, ""))),
+]
+
+/** The merchants that a rule lets through: those that it approves, or those that it excepts from a block. */
+export const vouchedBy = ({ effect, merchant, except }: Rule): ReadonlyArray<string> =>
+  effect === "approve" ? listed(merchant) : [except ?? []].flat().flatMap((each) => listed(each.merchant))
+
+const exemptsModelCalls = (policy: Policy) =>
+  compilePolicy(policy).rules.some(
+    ({ rule, sources, servers, tools }) => rule.skip_allowance && (sources?.has("llm") ?? true) && !servers && !tools,
+  )
+
+/** What in a policy may not work as its owner meant. `before` is the policy that it replaces. */
+export const policyWarnings = Effect.fnUntraced(function* (
+  policy: Policy,
+  keys: ReadonlyArray<ApiKey>,
+  before?: Policy,
+) {
+  const agents = keys.filter(({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null)
+  const suffixes = new Set(yield* publicSuffixesAmong([...policy.rules.flatMap(vouchedBy), ...policy.known_merchants]))
+  const tooWide = (merchant: string) =>
+    suffixes.has(merchantId(merchant))
+      ? `anyone can get a domain under ${JSON.stringify(merchant)}, and all of them are covered`
+      : null
+  const said = (where: string, doubts: ReadonlyArray<string | null>) =>
+    doubts.flatMap((doubt) => (doubt === null ? [] : [`${where}: ${doubt}.`]))
+
+  const lostModelRule =
+    before !== undefined &&
+    exemptsModelCalls(before) &&
+    !exemptsModelCalls(policy) &&
+    policy.unattended_daily_limit !== null
+  const warnings = [
+    ...said("rules", [
+      lostModelRule
+        ? 'no rule exempts model calls from the unattended allowance any more, so a few of them will use it up. To keep that, add {"name": "model calls", "effect": "approve", "source": "llm", "skip_allowance": true}'
+        : null,
+    ]),
+    ...policy.rules.flatMap((rule) => {
+      const never = whyNever(rule, agents)
+      const doubts = [rule, ...[rule.except ?? []].flat()].flatMap(doubtsAbout)
+      return said(`Rule "${rule.name}"`, [
+        never && `it can never apply, since ${never}`,
+        ...vouchedBy(rule).map(tooWide),
+        ...doubts,
+      ])
+    }),
+    ...said(
+      "known_merchants",
+      policy.known_merchants.map((each) => tooWide(each) ?? doubtAboutMerchant(each)),
+    ),
+  ]
+  const more = warnings.length - MAX_WARNINGS
+  return more > 0 ? [...warnings.slice(0, MAX_WARNINGS), `There are ${more} more warnings.`] : warnings
+})

@@ -1,0 +1,72 @@
+import * as Effect from "effect/Effect"
+import type { Caller } from "../../ports/model/key.ts"
+import type { Micros } from "../../ports/model/money.ts"
+import type { Page, PageQuery } from "../../ports/model/page.ts"
+import type { Spend } from "../../ports/model/spend.ts"
+import { Records, type SpendFilter } from "../../ports/records.ts"
+import { can, isScoped, scopeFor } from "../access/authority.ts"
+import { DAY_MS } from "../ledger/time.ts"
+import { observe } from "../ledger/transact.ts"
+
+export const listSpends = Effect.fnUntraced(function* (who: Caller, query: Omit<SpendFilter, "scope"> & PageQuery) {
+  return yield* (yield* Records).spends({ ...query, scope: yield* scopeFor(who, "read_costs") })
+})
+
+export const listJournal = Effect.fnUntraced(function* (who: Caller, query: PageQuery) {
+  return yield* (yield* Records).journal({ ...query, scope: yield* scopeFor(who, "read") })
+})
+
+/** Oldest first, and whole, for a backtest. */
+export const storedJournal = Effect.fnUntraced(function* (who: Caller, after: number) {
+  yield* can(who, "read_all")
+  return yield* (yield* Records).journalAfter(after, 200)
+})
+
+/** What would have stopped observed spends: a rule, a budget, or else the reason itself. */
+export interface Cause {
+  readonly kind: "rule" | "budget" | "reason"
+  /** The rule's name, the budget's id or the reason's code. */
+  readonly name: string
+  blocked: number
+  asked: number
+  amountMicros: Micros
+}
+
+const OBSERVED_PAGE = 1000
+const OBSERVED_PAGES = 20
+
+/** Over the last `days`, and at most the latest 20,000 such spends. One that several causes would have stopped counts under each. */
+export const observedSpends = Effect.fnUntraced(function* (who: Caller, days: number) {
+  const scope = yield* scopeFor(who, "read")
+  const records = yield* Records
+  const { nowMs, standing } = yield* observe({})
+  const fromMs = nowMs - days * DAY_MS
+  const total = { blocked: 0, asked: 0, amountMicros: 0 }
+  const causes = new Map<string, Cause>()
+  let cursor: string | null | undefined
+  for (let pages = 0; pages < OBSERVED_PAGES && cursor !== null; pages++) {
+    const page: Page<Spend> = yield* records.spends({ observed: true, fromMs, scope, limit: OBSERVED_PAGE, cursor })
+    for (const { wouldHave, amountMicros } of page.data) {
+      if (wouldHave === undefined) continue
+      const named = [
+        ...wouldHave.rules.map((name) => ["rule", name] as const),
+        // Which budget it was may be beyond a scope.
+        ...(isScoped(who) ? [] : wouldHave.budgetIds).map((id) => ["budget", id] as const),
+      ]
+      const tallies = (named.length > 0 ? named : [["reason", wouldHave.reasonCodes[0] ?? ""] as const]).map(
+        ([kind, name]) => {
+          const cause = causes.get(kind + name) ?? { kind, name, blocked: 0, asked: 0, amountMicros: 0 }
+          causes.set(kind + name, cause)
+          return cause
+        },
+      )
+      for (const tally of new Set([total, ...tallies])) {
+        tally[wouldHave.verdict === "block" ? "blocked" : "asked"]++
+        tally.amountMicros += amountMicros
+      }
+    }
+    cursor = page.cursor
+  }
+  const ranked = [...causes.values()].sort((a, b) => b.amountMicros - a.amountMicros)
+  return { fromMs, total, causes: ranked, complete: cursor === null, budgets: standing.settings.budgets }
+})

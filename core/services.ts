@@ -1,0 +1,23 @@
+import * as Layer from "effect/Layer"
+import { Access } from "./access/service.ts"
+import { Approvals } from "./approvals/service.ts"
+import { Budgets } from "./budgets/service.ts"
+import { Gate } from "./gate/service.ts"
+import { Metering } from "./metering/service.ts"
+import { Policies } from "./policy/service.ts"
+import { Reports } from "./reports/service.ts"
+import { Scoring } from "./scoring/service.ts"
+import { X402 } from "./x402/service.ts"
+
+/** Every domain service, on the ports. */
+export const layerServices = Layer.mergeAll(
+  Access.layer,
+  Approvals.layer,
+  Budgets.layer,
+  Policies.layer,
+  Reports.layer,
+  Layer.provideMerge(Metering.layer, Gate.layer),
+  Layer.provideMerge(Scoring.layer, X402.layer),
+)
+
+export type DomainServices = Layer.Layer.Success<typeof layerServices>
