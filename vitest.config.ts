@@ -9,7 +9,7 @@ export default defineConfig(({ mode }) => ({
   ],
   test: {
     include: ["test/**/*.test.ts"],
-    exclude: mode === "extra" ? [] : ["test/browser/**", "test/package/**"],
+    exclude: mode === "extra" ? [] : ["test/browser/**", "test/package/**", "test/clients/**"],
     globalSetup: "test/support/build.ts",
     testTimeout: 60_000,
     hookTimeout: 60_000,
