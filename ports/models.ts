@@ -7,12 +7,11 @@ export interface Sending {
   readonly onSent: () => void
 }
 
-/** A provider's reply, decompressed. Its body is read once, one way or the other. */
+/** A provider's reply, decompressed. Its body is read once. */
 export interface Answer {
   readonly status: number
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, string>>
-  readonly text: () => Promise<string>
   readonly pieces: () => AsyncIterator<Uint8Array, undefined>
 }
 

@@ -72,7 +72,7 @@ const WHO_MAY = [
 
 /** The proxy's upstream is a closed port, which is a 502. */
 const isNoFault = (path) => (status) =>
-  status < 500 || (status === 502 && /^\/v1\/(chat|responses|embeddings|messages|models)/.test(path))
+  status < 500 || (status === 502 && /^\/v1\/(chat|responses|embeddings|messages|models|moderations)/.test(path))
 
 const FRESH = "fresh"
 

@@ -79,7 +79,8 @@ export const withDiscovery = (routes: ReadonlyArray<Route>): ReadonlyArray<Route
   const openApi = Effect.fnUntraced(function* ({ origin }: Incoming) {
     // Loaded on first use, since few requests want it and every start would pay for it.
     document ??= (yield* Effect.promise(() => import("./openapi.ts"))).openApiFor(
-      described.map(({ endpoint }) => endpoint),
+      // OpenAPI has no way to write a wildcard.
+      described.map(({ endpoint }) => endpoint).filter(({ path }) => !path.endsWith("*")),
     )
     const { payment, paycheckUrl } = yield* Deployment
     const { network, asset, facilitatorUrl: facilitator } = payment

@@ -30,7 +30,7 @@ const readBody = (request: IncomingMessage, limit: number): ReturnType<Incoming[
             resume(Effect.fail(tooLarge(limit)))
           }
         })
-        request.on("end", () => resume(Effect.succeed(Buffer.concat(chunks))))
+        request.on("end", () => resume(Effect.succeed(Buffer.concat(chunks.splice(0)))))
         request.on("error", () => resume(Effect.fail(bodyCutOff())))
       })
 

@@ -2,7 +2,7 @@ import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import { attribute, NO_ATTRIBUTION } from "../../../core/budgets/labels.ts"
 import { type InvalidInput, invalid } from "../../../ports/model/errors.ts"
-import { isRecord, TAG_KEY, type Tags } from "../../../ports/model/fields.ts"
+import { isRecord, storable, TAG_KEY, type Tags } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Attribution } from "../../../ports/model/spend.ts"
 import type { Incoming } from "../http/message.ts"
@@ -73,14 +73,16 @@ export const attributionOf = (incoming: Incoming, agent: ApiKey): Either.Either<
 
   const given = tagsIn(textHeader(incoming, "x-nullspend-tags"))
   const named = textHeader(incoming, "x-nullspend-customer")
-  const customer = named !== null && /^[\w.:-]{1,256}$/.test(named) ? named : null
+  // Dropping it would let the call past that customer's budget.
+  if (named !== null && named.length > MAX_LENGTH)
+    return Either.left(invalid("x-nullspend-customer", `must be at most ${MAX_LENGTH} characters`, "bad_request"))
+  const customer = named && storable(named)
   const attribution = { sessionId, customer, tags: customer === null ? given.tags : { ...given.tags, customer } }
 
   const { tags } = attribute(agent, { ...NO_ATTRIBUTION, ...attribution }, null)
   const echo: Record<string, string> = {}
   if (sessionId !== null) echo["X-NullSpend-Session"] = headerSafe(sessionId)
   if (Object.keys(tags).length > 0) echo["X-NullSpend-Effective-Tags"] = headerSafe(JSON.stringify(tags))
-  if (named !== customer) echo["X-NullSpend-Warning"] = "invalid_customer"
-  else if (given.dropped) echo["X-NullSpend-Warning"] = "invalid_tags"
+  if (given.dropped) echo["X-NullSpend-Warning"] = "invalid_tags"
   return Either.right({ attribution, echo })
 }

@@ -1,58 +1,60 @@
 import * as Effect from "effect/Effect"
 import { Metering } from "../../../core/metering/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
-import type { ApiKey } from "../../../ports/model/key.ts"
-import { Prices } from "../../../ports/prices.ts"
-import type { Incoming } from "../http/message.ts"
 import { actionIdOf, attributionOf, traceIdOf } from "./attribution.ts"
+import type { Body } from "./body-room.ts"
 import { budgetHeaders, denialOf, unpricedDenial } from "./denial.ts"
+import type { Api } from "./dialect.ts"
 import { type Closing, exchange } from "./exchange.ts"
-import { type Api, readCall } from "./request.ts"
-import { outgoingFor, type Upstream } from "./upstream.ts"
-
-export const MAX_BODY_BYTES = 32 * 1_048_576
+import { isForm } from "./form.ts"
+import { claiming, type Passage } from "./free-call.ts"
+import { bytesToSend, readCall } from "./request.ts"
+import { outgoingFor } from "./upstream.ts"
 
 /** Prices a call, holds for it, sends it and settles it. `added` gathers the headers that any answer to it carries. */
 export const proxyCall = Effect.fnUntraced(function* (
+  passage: Passage,
   api: Api,
-  incoming: Incoming,
-  agent: ApiKey,
-  upstream: Upstream,
-  path: string,
+  body: Body,
   added: Record<string, string>,
 ) {
+  const { incoming, agent, upstream, target } = passage
+  const startedMs = performance.now()
   const traceId = traceIdOf(incoming)
   added["X-NullSpend-Trace-Id"] = traceId
-  const received = yield* incoming.bytes(MAX_BODY_BYTES)
-  const startedMs = performance.now()
-  const outgoing = yield* outgoingFor(incoming, upstream, path)
+  const contentType = incoming.header("content-type")
+  const formType = api.takesForms && isForm(contentType) ? contentType : null
+  const outgoing = yield* outgoingFor(incoming, upstream, target.url, formType)
   const { attribution, echo } = yield* attributionOf(incoming, agent)
   Object.assign(added, echo)
-  const call = yield* readCall(api, received)
-  const provider = (yield* (yield* Prices).providerAt(`${upstream.url}/v1`)) ?? upstream.provider
+  const call = yield* readCall(api, upstream, target, body.peek(), formType)
+  const { reading } = call
+  const metering = yield* Metering
+  if (reading.inputs?.length) yield* metering.requireObjects(agent, upstream.name, reading.inputs, "input")
   const origin = (yield* Deployment).publicUrl ?? incoming.origin
 
   let onClose: (closing: Closing) => void = () => {}
   const closing = new Promise<Closing>((resolve) => {
     onClose = resolve
   })
-  const { reply, abandon } = exchange(api, call, outgoing, onClose)
+  const { send, abandon } = exchange(call, outgoing, yield* claiming(passage, reading.stores), onClose)
   let sentMs = 0
 
-  const metered = (yield* Metering).callModel(agent, {
-    order: { ...call, product: { ...call.product, provider } },
-    upstream: upstream.provider,
-    merchant: `${upstream.provider}.com`,
+  const metered = metering.callModel(agent, {
+    order: call.order,
+    upstream: upstream.name,
+    merchant: upstream.merchant,
     attribution,
-    send: (_, { lines, spendId }) => {
+    send: ({ imposedCap }, { lines, spendId }) => {
       sentMs = Date.now()
       const overheadMs = performance.now() - startedMs
       Object.assign(added, budgetHeaders(lines), {
         "X-SpendGate-Spend-Id": spendId,
+        ...(imposedCap !== null && { "X-SpendGate-Output-Cap": String(imposedCap) }),
         "x-nullspend-overhead-ms": String(Math.round(overheadMs)),
         "Server-Timing": `preflight;dur=${overheadMs.toFixed(1)}`,
       })
-      return reply
+      return send(() => bytesToSend(reading, body.take(), imposedCap))
     },
     closing: Effect.map(
       Effect.promise(() => closing),
@@ -63,12 +65,12 @@ export const proxyCall = Effect.fnUntraced(function* (
       }),
     ),
   })
+  const { size } = call.order
   return yield* Effect.catchTags(
     Effect.onError(metered, () => Effect.sync(abandon)),
     {
       CallRefused: ({ decision, quote }) => Effect.fail(denialOf(decision, quote, origin)),
-      Unpriced: ({ product }) =>
-        Effect.fail(unpricedDenial(product, call.size.speaks || call.size.audioInputTokens > 0)),
+      Unpriced: ({ product }) => Effect.fail(unpricedDenial(product, size.speaks || size.audioInputTokens > 0)),
     },
   )
 })

@@ -9,11 +9,11 @@ export interface Credentials {
 
 const isOurs = (key: string) => key.startsWith("sg_")
 
-/** A client may fill both of its key headers, one of them with a leftover, so ours is picked out by its prefix. */
+/** A client may fill two key headers, one of them with a leftover, so ours is picked out by its prefix. */
 export const credentialsOf = (incoming: Incoming): Credentials => {
   const offered = [
     /^bearer +(\S+) *$/i.exec(incoming.header("authorization") ?? "")?.[1],
-    incoming.header("x-api-key")?.trim(),
+    ...["x-api-key", "api-key", "x-goog-api-key"].map((name) => incoming.header(name)?.trim()),
   ].filter((key): key is string => Boolean(key))
   const apart = incoming.header("x-nullspend-key")?.trim()
   return apart

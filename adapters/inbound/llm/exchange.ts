@@ -2,38 +2,69 @@ import * as Effect from "effect/Effect"
 import type { Ending } from "../../../core/metering/settlement.ts"
 import type { Answer } from "../../../ports/models.ts"
 import type { Reply } from "../http/message.ts"
+import type { Bytes } from "./json-body.ts"
 import { maskError, maskOutput } from "./mask.ts"
-import { embeddingsMeter, eventMeter, wholeReplyEnding } from "./meter.ts"
+import { bulkMeter, eventMeter, parsed, wholeReplyEnding } from "./meter.ts"
 import type { Refusal } from "./refusal.ts"
-import { relay } from "./relay.ts"
-import type { Api, ModelCall } from "./request.ts"
+import { relay, textPasser } from "./relay.ts"
+import type { ModelCall } from "./request.ts"
 import { type Outgoing, returnedHeaders, upstreamFailure } from "./upstream.ts"
+import { nameIn, objectIn } from "./usage.ts"
 
 /** Whoever answers these gave up waiting for the model, which may have worked on. */
 const TIMEOUTS = [504, 524]
 
+/** Ten pictures in base64 fit. */
+const MAX_REPLY_BYTES = 64 * 1_048_576
+
+/** Told the id of an object that the provider has stored, before the client can learn it. It never fails. */
+export type OnStored = ((id: string) => Promise<unknown>) | null
+
 const awaited = <A>(outgoing: Outgoing, problem: string, step: () => Promise<A>) =>
   Effect.tryPromise({ try: step, catch: (error) => upstreamFailure(outgoing, problem, error) })
 
-const wholeReply = (answer: Answer, outgoing: Outgoing, text: string): Effect.Effect<Reply, Refusal> =>
-  answer.status >= 300 && answer.status < 400
-    ? Effect.fail(upstreamFailure(outgoing, "answered with a redirect, which is not followed"))
-    : Effect.succeed({
-        status: answer.status,
-        headers: returnedHeaders(answer, outgoing),
-        body: (answer.status < 300 ? maskOutput : maskError)(text, outgoing.key) || null,
-      })
+const textOf = async (answer: Answer): Promise<string> => {
+  const decoder = new TextDecoder()
+  const pieces = answer.pieces()
+  let [text, length] = ["", 0]
+  for (let piece = await pieces.next(); !piece.done; piece = await pieces.next()) {
+    length += piece.value.length
+    if (length > MAX_REPLY_BYTES) throw Object.assign(new RangeError(), { code: "over 64 MiB" })
+    text += decoder.decode(piece.value, { stream: true })
+  }
+  return text + decoder.decode()
+}
+
+const wholeReply = (
+  answer: Answer,
+  outgoing: Outgoing,
+  text: string,
+  onStored: OnStored,
+): Effect.Effect<Reply, Refusal> => {
+  const { status } = answer
+  if (status >= 300 && status < 400)
+    return Effect.fail(upstreamFailure(outgoing, "answered with a redirect, which is not followed"))
+  const body = (status < 300 ? maskOutput : maskError)(text, outgoing.key) || null
+  const reply = { status, headers: returnedHeaders(answer, outgoing), body }
+  const id = onStored !== null && status < 300 ? nameIn(objectIn(parsed(text)).id) : undefined
+  return onStored && id
+    ? Effect.as(
+        Effect.promise(() => onStored(id)),
+        reply,
+      )
+    : Effect.succeed(reply)
+}
 
 /** For the routes that cost nothing. */
-export const passFree = (outgoing: Outgoing, body: Uint8Array<ArrayBuffer> | null) =>
+export const passFree = (outgoing: Outgoing, body: Bytes | null, onStored: OnStored) =>
   Effect.suspend(() => {
     const sent = outgoing.upstream.transport.send({ ...outgoing, body, onSent: () => {} })
-    const whole = sent.answer.then(async (answer) => ({ answer, text: await answer.text() }))
+    const whole = sent.answer.then(async (answer) => ({ answer, text: await textOf(answer) }))
     // An interruption may come before anything waits for it.
     whole.catch(() => {})
     return awaited(outgoing, "did not answer", () => whole).pipe(
-      Effect.flatMap(({ answer, text }) => wholeReply(answer, outgoing, text)),
-      Effect.onInterrupt(() => Effect.sync(sent.abort)),
+      Effect.onError(() => Effect.sync(sent.abort)),
+      Effect.flatMap(({ answer, text }) => wholeReply(answer, outgoing, text, onStored)),
     )
   })
 
@@ -47,11 +78,16 @@ const unknown = (): Ending => ({ kind: "unknown" })
 
 /**
  * One paid call to the provider. At every step it knows what the call would be charged on if it stopped there, and it
- * tells `onClose` once, however it stops. Whoever runs `reply` calls `abandon` if that fails or is interrupted.
+ * tells `onClose` once, however it stops. Whoever runs `send` calls `abandon` if that fails or is interrupted.
  */
-export const exchange = (api: Api, call: ModelCall, outgoing: Outgoing, onClose: (closing: Closing) => void) => {
+export const exchange = (
+  call: ModelCall,
+  outgoing: Outgoing,
+  onStored: OnStored,
+  onClose: (closing: Closing) => void,
+) => {
   const { transport } = outgoing.upstream
-  const meter = api === "embeddings" ? embeddingsMeter() : eventMeter(api)
+  const { streams } = call.reading
   let ending = unbilled
   let requestId: string | undefined
   let abort = () => {}
@@ -66,12 +102,20 @@ export const exchange = (api: Api, call: ModelCall, outgoing: Outgoing, onClose:
   }
 
   const onSent = () => {
-    if (!answered) ending = call.streams ? meter.ending : unknown
+    if (!answered) ending = streams ? () => ({ kind: "cut", report: null, seen: {} }) : unknown
   }
 
-  const reply: Effect.Effect<Reply, Refusal> = Effect.gen(function* () {
+  const passedOn = (answer: Answer, isEvents: boolean): Reply => {
+    const meter = isEvents ? eventMeter(call) : bulkMeter(call)
+    ending = meter.ending
+    const pass = isEvents || call.api.bulk === "vectors" ? textPasser(meter, outgoing.key, onStored) : undefined
+    const body = relay({ pieces: answer.pieces(), isEvents, pass, heartbeatMs: transport.heartbeatMs, onEnd: close })
+    return { status: answer.status, headers: returnedHeaders(answer, outgoing), body }
+  }
+
+  const send = Effect.fnUntraced(function* (takeBody: () => Bytes) {
     const answer = yield* awaited(outgoing, "did not answer", () => {
-      const sent = transport.send({ ...outgoing, body: call.bytes, onSent })
+      const sent = transport.send({ ...outgoing, body: takeBody(), onSent })
       abort = sent.abort
       return sent.answer
     })
@@ -79,23 +123,21 @@ export const exchange = (api: Api, call: ModelCall, outgoing: Outgoing, onClose:
     const ok = status < 300
     answered = true
     ending = ok || TIMEOUTS.includes(status) ? unknown : unbilled
-    const id = headers["x-request-id"] ?? headers["request-id"]
+    const id = headers["x-request-id"] ?? headers["request-id"] ?? headers["apim-request-id"]
     requestId = id && maskError(id, outgoing.key).slice(0, 200)
 
     const type = headers["content-type"]?.toLowerCase() ?? ""
-    const isEvents = type.includes("event-stream") || (call.streams && !type.includes("json"))
-    if (status === 200 && (isEvents || api === "embeddings")) {
-      ending = meter.ending
-      const { heartbeatMs } = transport
-      const body = relay({ pieces: answer.pieces(), isEvents, key: outgoing.key, meter, heartbeatMs, onEnd: close })
-      return { status, headers: returnedHeaders(answer, outgoing), body }
-    }
+    const { bulk, takesForms } = call.api
+    // A transcript in plain text is the answer of a model that does not stream.
+    const isEvents = type.includes("event-stream") || (streams && !type.includes("json") && !bulk && !takesForms)
+    if (status === 200 && (isEvents || bulk === "vectors" || (bulk === "bytes" && !type.includes("json"))))
+      return passedOn(answer, isEvents)
 
-    const text = yield* awaited(outgoing, "broke off its reply", answer.text)
-    if (ok) ending = () => wholeReplyEnding(api, text)
+    const text = yield* awaited(outgoing, "broke off its reply", () => textOf(answer))
+    if (ok) ending = () => wholeReplyEnding(call, parsed(text))
     close(true)
-    return yield* wholeReply(answer, outgoing, text)
+    return yield* wholeReply(answer, outgoing, text, onStored)
   })
 
-  return { reply, abandon: () => close(false) }
+  return { send, abandon: () => close(false) }
 }

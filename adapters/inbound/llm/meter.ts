@@ -1,121 +1,125 @@
 import * as Option from "effect/Option"
 import { createParser } from "eventsource-parser"
-import { textTokens } from "../../../core/metering/hold.ts"
-import type { Ending, Report } from "../../../core/metering/settlement.ts"
-import { isRecord, type JsonObject } from "../../../ports/model/fields.ts"
-import type { Api } from "./request.ts"
-import { anthropicReport, objectIn, objectsIn, openAiReport, searchesIn } from "./usage.ts"
+import type { Ending } from "../../../core/metering/settlement.ts"
+import type { JsonObject } from "../../../ports/model/fields.ts"
+import type { Tally } from "./dialect.ts"
+import type { ModelCall } from "./request.ts"
+import { nameIn, objectIn, objectsIn } from "./usage.ts"
+
+/** One event may carry a whole picture. */
+const MAX_EVENT_LENGTH = 32 * 1_048_576
 
 /** Watches a reply go by. */
 export interface Meter {
-  readonly feed: (text: string) => void
+  /** Gives the text to pass on. Throws if an event passes its bound. */
+  readonly feed: (text: string, last?: boolean) => string
+  /** The id that the provider has given the reply. */
+  readonly id: () => string | undefined
   /** What the call is charged on, if the reply goes no further. */
   readonly ending: () => Ending
 }
 
-const parsed = (text: string): JsonObject => objectIn(Option.getOrNull(Option.liftThrowable(JSON.parse)(text)))
+export const parsed = (text: string): unknown => Option.getOrNull(Option.liftThrowable(JSON.parse)(text))
 
-const endingOf = (report: Report | null): Ending =>
-  report === null ? { kind: "unknown" } : { kind: "reported", report }
+const emptyTally = (): Tally => ({ reply: {}, final: false, began: false, seen: {} })
 
-/** What a stream has told so far. */
-interface Tally {
-  report: Report | null
-  /** Whether `report` is the provider's last word. */
-  final: boolean
-  /** Anthropic's usage, which comes in pieces. */
-  usage: JsonObject
-  readonly seen: { output: number; webSearch: number; fileSearch: number }
+const endingOf = (call: ModelCall, { reply, final, began, seen }: Tally): Ending => {
+  const read = call.api.report(reply, call)
+  // An error with no work and no usage before it is a refusal, though its status was 200.
+  if (read === "unbilled" || (read === null && !began && (reply.error || reply.status === "failed")))
+    return { kind: "unbilled" }
+  const report = read && { ...read, model: read.model && call.mapped(read.model) }
+  if (!final) return { kind: "cut", report, seen }
+  return report === null ? { kind: "unknown" } : { kind: "reported", report }
 }
 
-const NOT_OUTPUT = new Set(["type", "role", "id", "signature", "data"])
+const EVENT_END = /\r\n\r\n|\n\r?\n|\r\r/g
 
-/** The text in a delta, whether it is prose, reasoning or a tool's arguments. */
-const tokensIn = (value: unknown, depth = 4): number => {
-  if (typeof value === "string") return textTokens(value)
-  if (typeof value !== "object" || value === null || depth === 0) return 0
-  return Object.entries(value).reduce(
-    (sum, [name, child]) => sum + (NOT_OUTPUT.has(name) ? 0 : tokensIn(child, depth - 1)),
-    0,
-  )
-}
-
-const onChatChunk = (tally: Tally, chunk: JsonObject) => {
-  const choices = objectsIn(chunk.choices)
-  for (const { delta } of choices) tally.seen.output += tokensIn(delta)
-  const report = openAiReport(chunk)
-  if (report === null) return
-  tally.report = report
-  // Some hosts put a running usage on every chunk.
-  tally.final = choices.every((choice) => choice.finish_reason)
-}
-
-const onResponseEvent = (tally: Tally, event: JsonObject, type: string) => {
-  if (type.endsWith(".delta")) tally.seen.output += tokensIn(event.delta)
-  else if (type === "response.output_item.done") {
-    const { webSearch, fileSearch } = searchesIn([objectIn(event.item)])
-    tally.seen.webSearch += webSearch
-    tally.seen.fileSearch += fileSearch
-  } else if (type === "response.completed" || type === "response.incomplete" || type === "response.failed") {
-    const report = openAiReport(objectIn(event.response))
-    const webSearch = Math.max(report?.counts.webSearch ?? 0, tally.seen.webSearch)
-    const fileSearch = Math.max(report?.counts.fileSearch ?? 0, tally.seen.fileSearch)
-    tally.report = report && { ...report, counts: { ...report.counts, webSearch, fileSearch } }
-    tally.final = report !== null || type !== "response.failed"
+/** Holds text back until its event is whole, and leaves out the events that `keeps` turns down. */
+const eventFilter = (keeps: (event: string) => boolean) => {
+  let held = ""
+  let tail = ""
+  return (text: string, last = false): string => {
+    let [passed, from] = ["", 0]
+    for (const match of (tail + text).matchAll(EVENT_END)) {
+      const end = match.index + match[0].length - tail.length
+      const event = held + text.slice(from, end)
+      if (keeps(event)) passed += event
+      held = ""
+      from = end
+    }
+    tail = ((from === 0 ? tail : "") + text.slice(from)).slice(-3)
+    held += text.slice(from)
+    if (held.length > MAX_EVENT_LENGTH) throw new RangeError("An event is too long.")
+    if (!last) return passed
+    const rest = held
+    held = ""
+    return keeps(`${rest}\n\n`) ? passed + rest : passed
   }
 }
 
-const onMessageEvent = (tally: Tally, event: JsonObject, type: string) => {
-  if (type === "content_block_delta") tally.seen.output += tokensIn(event.delta)
-  else if (type === "content_block_start") {
-    if (objectIn(event.content_block).type === "web_search_tool_result") tally.seen.webSearch++
-  } else if (type === "message_start" || type === "message_delta") {
-    const usage = type === "message_start" ? objectIn(event.message).usage : event.usage
-    if (!isRecord(usage)) return
-    // Counts are cumulative, so one that is null or 0 is unchanged.
-    const given = Object.entries(usage).filter(([, value]) => value !== null && value !== 0)
-    tally.usage = { ...(type === "message_start" ? usage : tally.usage), ...Object.fromEntries(given) }
-    tally.report = anthropicReport(tally.usage)
-    tally.final = type === "message_delta" && objectIn(event.delta).stop_reason !== null
-  } else if (type === "message_stop" && tally.report === null) tally.final = true
-}
-
-const ON_EVENT = { chat: onChatChunk, responses: onResponseEvent, messages: onMessageEvent }
-
-export const eventMeter = (api: Exclude<Api, "embeddings">): Meter => {
-  const tally: Tally = { report: null, final: false, usage: {}, seen: { output: 0, webSearch: 0, fileSearch: 0 } }
+export const eventMeter = (call: ModelCall): Meter => {
+  const tally = emptyTally()
+  let onlyUsage = false
+  let overflowed = false
   const parser = createParser({
+    maxBufferSize: MAX_EVENT_LENGTH,
+    onError: ({ type }) => {
+      overflowed ||= type === "max-buffer-size-exceeded"
+    },
     onEvent: ({ event: name = "", data }) => {
-      if (data === "[DONE]") tally.final ||= api === "chat"
-      else {
-        const event = parsed(data)
-        ON_EVENT[api](tally, event, typeof event.type === "string" ? event.type : name)
-      }
+      const event = data === "[DONE]" ? { type: data } : objectIn(parsed(data))
+      onlyUsage = call.api.onEvent?.(tally, event, typeof event.type === "string" ? event.type : name, call) === true
     },
   })
+  const read = (text: string) => {
+    onlyUsage = false
+    parser.feed(text)
+    if (overflowed) throw new RangeError("An event is too long.")
+    return text
+  }
+  // A client that did not ask for the usage may not expect a chunk with no choices.
+  const feed = call.reading.usageFlag === undefined ? read : eventFilter((event) => read(event) !== "" && !onlyUsage)
   return {
-    feed: (text) => parser.feed(text),
+    feed,
+    id: () => nameIn(tally.reply.id),
     ending: () => {
       // A last event counts even without its blank line.
-      parser.feed("\n\n")
-      return tally.final ? endingOf(tally.report) : { kind: "cut", report: tally.report, seen: tally.seen }
+      Option.liftThrowable(feed)("\n\n", true)
+      return endingOf(call, tally)
     },
   }
 }
 
-/** A batch of vectors can run to a hundred megabytes, so its one figure is picked out in passing. */
-export const embeddingsMeter = (): Meter => {
+const USAGE = /"(usage|usageMetadata)"\s*:\s*(\{(?:[^{}]|\{[^{}]*\})*\})/
+
+/** A batch of vectors can run to a hundred megabytes, so its usage is picked out in passing. */
+export const bulkMeter = (call: ModelCall): Meter => {
+  const tally = { ...emptyTally(), final: true }
   let tail = ""
-  let input = 0
   return {
     feed: (text) => {
       const window = tail + text
-      input = Number(/"prompt_tokens"\s*:\s*(\d{1,12})\s*[,}]/.exec(window)?.[1] ?? input)
-      tail = window.slice(-100)
+      const [, name, usage = ""] = USAGE.exec(window) ?? []
+      if (name !== undefined) tally.reply[name] = parsed(usage)
+      tally.began ||= /"(embeddings?|data)"/.test(window)
+      tally.reply.error ||= /^\s*\{\s*"error"\s*:\s*[{"]/.test(window)
+      tail = window.slice(-2000)
+      return text
     },
-    ending: () => endingOf(input === 0 ? null : { counts: { input }, reasoningTokens: 0, extras: [] }),
+    id: () => undefined,
+    ending: () => endingOf(call, tally),
   }
 }
 
-export const wholeReplyEnding = (api: Api, text: string): Ending =>
-  endingOf(api === "messages" ? anthropicReport(objectIn(parsed(text).usage)) : openAiReport(parsed(text)))
+const hasOutput = (reply: JsonObject) =>
+  ["choices", "output", "content", "candidates", "data"].some((name) => objectsIn(reply[name]).length > 0)
+
+export const wholeReplyEnding = (call: ModelCall, reply: unknown): Ending => {
+  if (!Array.isArray(reply))
+    return endingOf(call, { reply: objectIn(reply), final: true, began: hasOutput(objectIn(reply)), seen: {} })
+  // Asked for a stream but not for events, Gemini sends its chunks as a list.
+  const tally = emptyTally()
+  for (const chunk of objectsIn(reply)) call.api.onEvent?.(tally, chunk, "", call)
+  return endingOf(call, { ...tally, final: true })
+}

@@ -10,28 +10,70 @@ const fileTokens = (base64Length: number) => Math.min(5000 + base64Length / 10, 
 /** About ten tokens a second, at 32 kbit/s. */
 const BASE64_PER_AUDIO_TOKEN = 500
 
+/** About 300 tokens a second, at 250 kbit/s. */
+const BASE64_PER_VIDEO_TOKEN = 140
+
 /** The provider's own instructions on how to call tools. */
 const TOOL_PREAMBLE_TOKENS = 750
 
 const IMAGES = new Set<unknown>(["image", "image_url", "input_image", "computer_screenshot", "image_generation_call"])
 
 /** Earlier reasoning, sent back in base64. */
-const SEALED = new Set(["encrypted_content", "encrypted_index", "signature"])
+const SEALED = new Set(["encrypted_content", "encrypted_index", "signature", "thoughtSignature", "thought_signature"])
 
 const lengthOf = (value: unknown) => (typeof value === "string" ? value.length : 0)
 
-const inlineFile = (node: JsonObject): unknown =>
-  node.type === "base64" ? node.data : node.type === "input_file" || !("type" in node) ? node.file_data : undefined
+/** The bytes that a part carries in base64, and their media type if it gives one. */
+const inlineMedia = (node: JsonObject): { readonly type: string; readonly length: number } | null => {
+  const blob = node.inlineData ?? node.inline_data ?? node.input_video ?? (node.type === "base64" ? node : undefined)
+  const link = node.video_url ?? node.audio_url ?? node.image_url
+  const file = node.type === "input_file" || !("type" in node) ? node.file_data : undefined
+  const data = isRecord(blob) ? blob.data : (file ?? (isRecord(link) ? link.url : link))
+  if (typeof data !== "string" || data === "") return null
+  const stated = isRecord(blob) ? (blob.mimeType ?? blob.mime_type ?? blob.media_type) : undefined
+  const type = stated ?? /^data:([\w/]+)/.exec(data.slice(0, 50))?.[1] ?? (node.input_video ? "video" : "")
+  // A link to a video says nothing of its size.
+  if (type === "" && data !== file && !isRecord(blob)) return null
+  return { type: typeof type === "string" ? type.toLowerCase() : "", length: data.length }
+}
 
 /** Where media keep their bytes or their address. Every other field of such a part is still read as text. */
-const PAYLOADS = new Set(["image_url", "source", "input_audio", "data", "file_data", "result"])
+const PAYLOADS = new Set([
+  "image_url",
+  "video_url",
+  "audio_url",
+  "source",
+  "input_audio",
+  "input_video",
+  "inlineData",
+  "inline_data",
+  "data",
+  "file_data",
+  "result",
+])
 
-/** Fields that bring in input which the provider has stored. */
-const REFERENCES = new Set(["previous_response_id", "conversation", "prompt", "file_id", "file_url"])
+/** Fields that bring in input which the provider has stored, or will fetch. */
+const REFERENCES = new Set([
+  "previous_response_id",
+  "previous_message_id",
+  "conversation",
+  "prompt",
+  "file_id",
+  "file_url",
+  "video_url",
+  "audio_url",
+  "fileUri",
+  "file_uri",
+  "cachedContent",
+  "cached_content",
+])
+
+/** The fields of a body that may hold media. */
+const CONVERSATION = new Set(["messages", "input", "contents", "content", "requests", "thread"])
 
 type PromptSize = Pick<CallSize, "inputTokens" | "audioInputTokens" | "caching" | "hiddenInput">
 
-/** Estimates the input of a request in any of the APIs. It keeps its own stack, since a body may nest to any depth. */
+/** Estimates the input of a request in any of the APIs. It keeps its own stack, so a body's depth costs nothing. */
 export const promptSize = (body: JsonObject, model: string): PromptSize => {
   let tokens = Array.isArray(body.tools) && body.tools.length > 0 ? TOOL_PREAMBLE_TOKENS : 0
   let audioTokens = 0
@@ -58,7 +100,7 @@ export const promptSize = (body: JsonObject, model: string): PromptSize => {
       if (isMedia && PAYLOADS.has(name)) continue
       if (stack === content && value && (REFERENCES.has(name) || value === "item_reference")) hiddenInput = true
       const sealed = SEALED.has(name) || (name === "data" && node.type === "redacted_thinking")
-      const isText = node === body ? name !== "messages" && name !== "input" : name === "input" || name === "tools"
+      const isText = node === body ? !CONVERSATION.has(name) : name === "input" || name === "tools" || name === "args"
       tokens += textTokens(name)
       if (sealed && stack === content && typeof value === "string") tokens += value.length / 4
       else visit(value, isText ? literal : stack)
@@ -68,9 +110,12 @@ export const promptSize = (body: JsonObject, model: string): PromptSize => {
   /** Counts the part's payload, if it has one. A message is never media itself, whatever fields it is given. */
   const countMedia = (node: object): boolean => {
     if (!isRecord(node) || node === body || "role" in node) return false
-    if (IMAGES.has(node.type)) tokens += imageTokens(model)
+    const media = inlineMedia(node)
+    if (media?.type.startsWith("video")) tokens += media.length / BASE64_PER_VIDEO_TOKEN
+    else if (media?.type.startsWith("audio")) audioTokens += media.length / BASE64_PER_AUDIO_TOKEN
+    else if (IMAGES.has(node.type) || media?.type.startsWith("image")) tokens += imageTokens(model)
     else if (isRecord(node.input_audio)) audioTokens += lengthOf(node.input_audio.data) / BASE64_PER_AUDIO_TOKEN
-    else if (lengthOf(inlineFile(node)) > 0) tokens += fileTokens(lengthOf(inlineFile(node)))
+    else if (media !== null) tokens += media.type.startsWith("text") ? media.length / 2 : fileTokens(media.length)
     else return false
     return true
   }

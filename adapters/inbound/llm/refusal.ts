@@ -1,7 +1,7 @@
 import * as Data from "effect/Data"
 import type { JsonObject } from "../../../ports/model/fields.ts"
+import type { DialectName } from "../../../ports/prices.ts"
 import { type HttpFailure, json, type Reply, STATUS } from "../http/message.ts"
-import type { Provider } from "./upstream.ts"
 
 /** An answer of the proxy's own, in place of the provider's. */
 export class Refusal extends Data.TaggedClass("Refusal")<{
@@ -33,14 +33,14 @@ const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
   429: "rate_limit_error",
 }
 
-/** Our usual envelope, which OpenAI's clients read as it is. Anthropic's also look for the two `type` fields. */
-export const refusalReply = (refusal: Refusal, provider: Provider, deniedStatus?: number): Reply => {
+/** Our usual envelope, which OpenAI's and Google's clients read as it is. Anthropic's also look for the two `type` fields. */
+export const refusalReply = (refusal: Refusal, dialect: DialectName, deniedStatus?: number): Reply => {
   const { code, message, details = null, denied } = refusal
   const status = (denied && deniedStatus) || refusal.status
   const error = { code, message, details }
   return json(
     status,
-    provider === "openai"
+    dialect !== "anthropic"
       ? { error }
       : { type: "error", error: { type: ANTHROPIC_TYPES[status] ?? "api_error", ...error } },
     { "x-should-retry": String(refusal.retry), ...(denied && { "X-NullSpend-Denied": "1" }), ...refusal.headers },

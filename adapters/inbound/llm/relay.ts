@@ -12,12 +12,31 @@ const MOST_UNTAKEN_BEATS = 8
 
 const utf8 = new TextEncoder()
 
+/** Gives the bytes to pass on for each piece of a reply, and for its end. */
+type Pass = (piece: Uint8Array | undefined) => Promise<Uint8Array>
+
+/** Shows a reply's text to the meter, and masks the provider's key in it. */
+export const textPasser = (meter: Meter, key: string, onStored: ((id: string) => Promise<unknown>) | null): Pass => {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true })
+  const mask = pieceMasker(key)
+  let told = false
+  return async (piece) => {
+    const last = piece === undefined
+    const text = meter.feed(decoder.decode(piece, { stream: !last }), last)
+    const id = told || onStored === null ? undefined : meter.id()
+    if (id !== undefined) {
+      told = true
+      await onStored?.(id)
+    }
+    return utf8.encode(mask(text, last))
+  }
+}
+
 interface Relaying {
   readonly pieces: AsyncIterator<Uint8Array, undefined>
   readonly isEvents: boolean
-  /** To be masked. */
-  readonly key: string
-  readonly meter: Meter
+  /** Without it, pieces pass untouched. */
+  readonly pass: Pass | undefined
   readonly heartbeatMs: number | null
   /** Called when the reply ends or breaks, and when the client leaves. */
   readonly onEnd: (whole: boolean) => void
@@ -26,18 +45,15 @@ interface Relaying {
 type Controller = ReadableStreamDefaultController<Uint8Array>
 
 /** Passes a reply on as it comes. */
-export const relay = ({ pieces, isEvents, key, meter, heartbeatMs, onEnd }: Relaying): ReadableStream<Uint8Array> => {
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true })
-  const mask = pieceMasker(key)
+export const relay = ({ pieces, isEvents, pass, heartbeatMs, onEnd }: Relaying): ReadableStream<Uint8Array> => {
   let tail = "\n\n"
   let passedBytes = 0
   let timer: ReturnType<typeof setInterval> | undefined
 
-  const pass = (controller: Controller, text: string) => {
-    const bytes = utf8.encode(text)
+  const enqueue = (controller: Controller, bytes: Uint8Array) => {
     controller.enqueue(bytes)
     passedBytes += bytes.length
-    tail = (tail + text.slice(-3)).slice(-3)
+    tail = (tail + String.fromCharCode(...bytes.subarray(-3))).slice(-3)
   }
 
   const end = (whole: boolean) => {
@@ -58,7 +74,8 @@ export const relay = ({ pieces, isEvents, key, meter, heartbeatMs, onEnd }: Rela
       const takenBytes = passedBytes - queuedBytes
       untakenBeats = queuedBytes > 0 && takenBytes === last.takenBytes ? untakenBeats + 1 : 0
       if (untakenBeats >= MOST_UNTAKEN_BEATS) return breakOff(controller)
-      if (isEvents && passedBytes === last.passedBytes && /\n\r?\n$/.test(tail)) pass(controller, HEARTBEAT)
+      if (isEvents && passedBytes === last.passedBytes && /\n\r?\n$/.test(tail))
+        enqueue(controller, utf8.encode(HEARTBEAT))
       last = { passedBytes, takenBytes }
     }, everyMs)
   }
@@ -71,12 +88,11 @@ export const relay = ({ pieces, isEvents, key, meter, heartbeatMs, onEnd }: Rela
       pull: async (controller) => {
         try {
           // A pull that enqueues nothing is not repeated.
-          for (let masked = ""; masked === ""; ) {
-            const { done = false, value } = await pieces.next()
-            const text = decoder.decode(value, { stream: !done })
-            meter.feed(text)
-            masked = mask(text, done)
-            if (masked !== "") pass(controller, masked)
+          for (let length = 0; length === 0; ) {
+            const { done, value } = await pieces.next()
+            const bytes = pass === undefined ? value : await pass(value)
+            length = bytes?.length ?? 0
+            if (bytes?.length) enqueue(controller, bytes)
             if (done) {
               controller.close()
               return end(true)

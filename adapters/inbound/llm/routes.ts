@@ -1,118 +1,171 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import { can } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
 import { notFound } from "../../../ports/model/errors.ts"
+import type { Transport } from "../../../ports/models.ts"
 import { Prices } from "../../../ports/prices.ts"
 import { AnyObject, ErrorReply } from "../../wire/common.ts"
 import type { Endpoint } from "../../wire/endpoint.ts"
-import { type HttpFailure, type Incoming, logOutage, type Reply } from "../http/message.ts"
-import type { Route, Services } from "../http/route.ts"
-import { MAX_BODY_BYTES, proxyCall } from "./call.ts"
+import { type HttpFailure, type Incoming, logOutage } from "../http/message.ts"
+import type { Route } from "../http/route.ts"
+import { bodyRoom } from "./body-room.ts"
+import { proxyCall } from "./call.ts"
+import { CallBody } from "./call-body.ts"
 import { credentialsOf } from "./credentials.ts"
-import { passFree } from "./exchange.ts"
+import { freeCall } from "./free-call.ts"
+import type { ModelHost } from "./model-host.ts"
 import { Refusal, refusalOf, refusalReply } from "./refusal.ts"
-import { type Api, CallBody } from "./request.ts"
-import { outgoingFor, type Provider, type Upstream } from "./upstream.ts"
+import { noRoute, type Target, targetOf } from "./target.ts"
+import type { Upstream } from "./upstream.ts"
 
-type Named = Pick<Endpoint, "id" | "path" | "summary">
+export interface ProxySettings {
+  /** By name, `openai` and `anthropic` among them. */
+  readonly hosts: ReadonlyMap<string, ModelHost>
+  readonly transport: Transport
+  readonly prices: Prices["Type"]
+  /** The most bytes of request bodies to have in memory at once. */
+  readonly bodyBytes: number
+}
 
 const agentOf = Effect.fnUntraced(function* (incoming: Incoming, lookUp: typeof Access.authenticate) {
   const { secret } = credentialsOf(incoming)
   return yield* can(secret === undefined ? null : yield* lookUp(secret), "spend")
 })
 
-const orRefusal = (
-  answer: Effect.Effect<Reply, HttpFailure | Refusal, Services>,
-  provider: Provider,
-  deniedStatus?: number,
-) =>
-  Effect.catchAll(answer, (failure) =>
-    Effect.as(logOutage(failure), refusalReply(refusalOf(failure), provider, deniedStatus)),
+/** Both providers list their models at one path. Only Anthropic's clients send these headers. */
+const hostAsked = (incoming: Incoming) =>
+  (incoming.header("anthropic-version") ?? incoming.header("x-api-key")) === undefined ? "openai" : "anthropic"
+
+const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"] as const
+
+/** Where the rest of OpenAI's operations are, below `/v1`. */
+const OPENAI_FAMILIES = [
+  "chat/completions/",
+  "responses/",
+  "conversations",
+  "images/",
+  "audio/",
+  "batches",
+  "realtime/",
+]
+
+export const proxyRoutes = ({ hosts, transport, prices, bodyBytes }: ProxySettings): ReadonlyArray<Route> => {
+  const withBody = bodyRoom(bodyBytes)
+
+  const upstreams = new Map<string, Upstream>()
+  const upstreamOf = Effect.fnUntraced(function* (host: ModelHost) {
+    const upstream = upstreams.get(host.name) ?? {
+      ...host,
+      transport,
+      provider: host.provider ?? (yield* prices.providerAt(`${host.url}/`)) ?? host.name,
+    }
+    upstreams.set(host.name, upstream)
+    return upstream
+  })
+
+  const pass = Effect.fnUntraced(
+    function* (incoming: Incoming, host: ModelHost, target: Target, added: Record<string, string>) {
+      const { operation } = target
+      if ("refused" in operation) return yield* Effect.fail(new Refusal({ ...operation.refused, retry: false }))
+      // The gate reads the key again as it takes the hold.
+      const agent = yield* agentOf(incoming, "paid" in operation ? Access.recognise : Access.authenticate)
+      const passage = { incoming, agent, upstream: yield* upstreamOf(host), target }
+      if ("paid" in operation)
+        return yield* withBody(incoming, agent.id, (body) => proxyCall(passage, operation.paid, body, added))
+      if (incoming.method !== "POST") return yield* freeCall(passage, operation, null)
+      return yield* withBody(incoming, agent.id, (body) => freeCall(passage, operation, body))
+    },
+    Effect.provideService(Prices, prices),
   )
 
-const NO_SOCKETS = new Refusal({
-  status: 426,
-  code: "websocket_unsupported",
-  message: "SpendGate does not carry WebSockets. Send the call as an HTTP POST.",
-  retry: false,
-})
+  const answer = (incoming: Incoming, name: string, find: (host: ModelHost) => Either.Either<Target, Refusal>) => {
+    const host = hosts.get(name)
+    const refusing = (deniedStatus?: number) => (failure: HttpFailure | Refusal) =>
+      Effect.as(logOutage(failure), refusalReply(refusalOf(failure), host?.dialect ?? "openai", deniedStatus))
+    // Only an agent is told which upstreams there are.
+    const missed = (refusal: Refusal) =>
+      Effect.catchAll(Effect.zipRight(agentOf(incoming, Access.authenticate), Effect.fail(refusal)), refusing())
+    if (host === undefined)
+      return missed(
+        noRoute(`There is no upstream named "${name.slice(0, 64)}". This server has ${[...hosts.keys()].join(", ")}.`),
+      )
+    return Either.match(find(host), {
+      onLeft: missed,
+      onRight: (target) => {
+        const added: Record<string, string> = {}
+        return pass(incoming, host, target, added).pipe(
+          Effect.catchAll(refusing("paid" in target.operation ? target.operation.paid.deniedStatus : undefined)),
+          Effect.map((reply) => ({ ...reply, headers: { ...added, ...reply.headers } })),
+        )
+      },
+    })
+  }
 
-/** On 426, Codex goes over to HTTP at once. */
-const noSocket = (id: string, path: Endpoint["path"]): Route => ({
-  endpoint: {
-    id,
-    path,
-    method: "GET",
+  const byName: Route["handle"] = (incoming) => {
+    const [, name = "", path = ""] = /^\/+[^/]+\/*([^/]*)(.*)$/.exec(incoming.path) ?? []
+    return answer(incoming, name, (host) => targetOf(host, incoming.method, path))
+  }
+
+  /** OpenAI's address includes the API's version, and Anthropic's does not. */
+  const belowV1 = (host: ModelHost, { method, path }: Incoming) =>
+    targetOf(host, method, host.dialect === "openai" ? path.replace(/^\/+v1/, "") : path)
+
+  const at =
+    (name: string): Route["handle"] =>
+    (incoming) =>
+      answer(incoming, name, (host) => belowV1(host, incoming))
+
+  /** A model's id may have a slash, which is sent on encoded. */
+  const models: Route["handle"] = (incoming, id) =>
+    answer(incoming, hostAsked(incoming), (host) =>
+      // A URL would take these for steps to another of the provider's routes.
+      id === "." || id === ".."
+        ? Either.left(refusalOf(notFound("model", id)))
+        : Either.map(belowV1(host, { ...incoming, path: "/v1/models" }), (list) => ({
+            ...list,
+            url: id ? `${list.url}/${encodeURIComponent(id.toWellFormed()).replaceAll("%3A", ":")}` : list.url,
+          })),
+    )
+
+  const described = (
+    id: string,
+    path: Endpoint["path"],
+    what: string,
+    handle: Route["handle"],
+    more?: Partial<Endpoint>,
+  ): Route => ({
+    endpoint: { id, path, method: "GET", summary: `LLM proxy: ${what}.`, access: "agent", reply: AnyObject, ...more },
+    handle,
+  })
+
+  const anyMethod = (path: Endpoint["path"], handle: Route["handle"]) =>
+    METHODS.map((method) => described(`proxy ${method} ${path}`, path, "the provider's own route", handle, { method }))
+
+  const [openAi, anthropic] = [at("openai"), at("anthropic")]
+  const call = { method: "POST", body: CallBody } as const
+  const other = { method: "POST", body: AnyObject } as const
+  const socket = {
     summary: "Declines a WebSocket, which the LLM proxy cannot meter.",
     access: "public",
     status: 426,
     reply: ErrorReply,
-  },
-  handle: () => Effect.succeed(refusalReply(NO_SOCKETS, "openai")),
-})
-
-/** Both providers list their models at one path. Only Anthropic's clients send these headers. */
-const providerAsked = (incoming: Incoming): Provider =>
-  (incoming.header("anthropic-version") ?? incoming.header("x-api-key")) === undefined ? "openai" : "anthropic"
-
-export const proxyRoutes = (
-  upstreams: Readonly<Record<Provider, Upstream>>,
-  prices: Prices["Type"],
-): ReadonlyArray<Route> => {
-  const paid = (api: Api, named: Named): Route => {
-    const upstream = upstreams[api === "messages" ? "anthropic" : "openai"]
-    // Codex hides the body of a 429, and with it the reason.
-    const deniedStatus = api === "responses" ? 400 : undefined
-    const answer = Effect.fnUntraced(
-      function* (incoming: Incoming, added: Record<string, string>) {
-        const agent = yield* agentOf(incoming, Access.recognise)
-        return yield* proxyCall(api, incoming, agent, upstream, named.path, added)
-      },
-      Effect.provideService(Prices, prices),
-    )
-    return {
-      endpoint: { ...named, method: "POST", access: "agent", body: CallBody, reply: AnyObject },
-      handle: (incoming) => {
-        const added: Record<string, string> = {}
-        return Effect.map(orRefusal(answer(incoming, added), upstream.provider, deniedStatus), (reply) => ({
-          ...reply,
-          headers: { ...added, ...reply.headers },
-        }))
-      },
-    }
-  }
-
-  const free = (method: "GET" | "POST", named: Named, providerOf: (incoming: Incoming) => Provider): Route => {
-    const answer = Effect.fnUntraced(function* (incoming: Incoming, id: string) {
-      yield* agentOf(incoming, Access.authenticate)
-      // A URL would take these for steps to another of the provider's routes.
-      if (id === "." || id === "..") return yield* notFound("model", id)
-      const path = named.path.replace(":id", () => encodeURIComponent(id.toWellFormed()).replaceAll("%3A", ":"))
-      const outgoing = yield* outgoingFor(incoming, upstreams[providerOf(incoming)], path)
-      return yield* passFree(outgoing, method === "GET" ? null : yield* incoming.bytes(MAX_BODY_BYTES))
-    })
-    return {
-      endpoint: { ...named, method, access: "agent", reply: AnyObject, ...(method === "POST" && { body: AnyObject }) },
-      handle: (incoming, id) => orRefusal(answer(incoming, id), providerOf(incoming)),
-    }
-  }
-
-  const proxied = (id: string, path: Endpoint["path"], what: string): Named => ({
-    id,
-    path,
-    summary: `LLM proxy: ${what}.`,
-  })
+  } as const
 
   return [
-    paid("chat", proxied("proxyChatCompletions", "/v1/chat/completions", "an OpenAI chat completion")),
-    paid("responses", proxied("proxyResponses", "/v1/responses", "an OpenAI response")),
-    paid("responses", proxied("proxyCompaction", "/v1/responses/compact", "compacts an OpenAI conversation")),
-    paid("embeddings", proxied("proxyEmbeddings", "/v1/embeddings", "OpenAI embeddings")),
-    paid("messages", proxied("proxyMessages", "/v1/messages", "an Anthropic message")),
-    free("POST", proxied("proxyCountTokens", "/v1/messages/count_tokens", "counts tokens, free"), () => "anthropic"),
-    free("GET", proxied("proxyModels", "/v1/models", "the provider's models, free"), providerAsked),
-    free("GET", proxied("proxyModel", "/v1/models/:id", "one of the provider's models, free"), providerAsked),
-    noSocket("declineResponsesSocket", "/v1/responses"),
-    noSocket("declineRealtimeSocket", "/v1/realtime"),
+    described("proxyChatCompletions", "/v1/chat/completions", "an OpenAI chat completion", openAi, call),
+    described("proxyResponses", "/v1/responses", "an OpenAI response", openAi, call),
+    described("proxyCompaction", "/v1/responses/compact", "compacts an OpenAI conversation", openAi, call),
+    described("proxyEmbeddings", "/v1/embeddings", "OpenAI embeddings", openAi, call),
+    described("proxyModerations", "/v1/moderations", "OpenAI moderation, free", openAi, other),
+    described("proxyMessages", "/v1/messages", "an Anthropic message", anthropic, call),
+    described("proxyCountTokens", "/v1/messages/count_tokens", "counts tokens, free", anthropic, other),
+    described("proxyModels", "/v1/models", "the provider's models, free", models),
+    described("proxyModel", "/v1/models/:id", "one of the provider's models, free", models),
+    described("declineResponsesSocket", "/v1/responses", "", openAi, socket),
+    described("declineRealtimeSocket", "/v1/realtime", "", openAi, socket),
+    ...OPENAI_FAMILIES.flatMap((family) => anyMethod(`/v1/${family}*`, openAi)),
+    ...anyMethod("/v1/messages/batches*", anthropic),
+    ...anyMethod("/llm/*", byName),
   ]
 }

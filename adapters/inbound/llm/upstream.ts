@@ -1,20 +1,17 @@
 import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
 import type { Answer, Transport } from "../../../ports/models.ts"
 import type { Incoming } from "../http/message.ts"
 import { credentialsOf } from "./credentials.ts"
 import { MAX_RETRY_SECONDS } from "./denial.ts"
 import { maskError } from "./mask.ts"
+import type { ModelHost } from "./model-host.ts"
 import { Refusal } from "./refusal.ts"
+import { DIALECTS } from "./target.ts"
 
-export type Provider = "openai" | "anthropic"
-
-export interface Upstream {
-  readonly provider: Provider
-  /** What `/v1/…` is added to. */
-  readonly url: string
-  readonly key: string | null
-  /** The setting that holds `key`, for messages. */
-  readonly keySetting: string
+/** A host of models, with whose prices apply there settled. */
+export interface Upstream extends ModelHost {
+  readonly provider: string
   readonly transport: Transport
 }
 
@@ -24,48 +21,67 @@ export interface Outgoing {
   readonly method: string
   readonly url: string
   readonly headers: Readonly<Record<string, string>>
-  /** The provider key that it carries. */
+  /** The provider key that it carries, or empty. */
   readonly key: string
 }
 
 /** Listed, not excluded, so that cookies and the credentials of a proxy in front of us stay here. */
 const FORWARDED =
-  /^(anthropic-|openai-|x-(stainless|claude-code|codex|openai)-)|^(accept|user-agent|traceparent|tracestate|idempotency-key|x-request-id|x-client-request-id|x-app|originator|(session|thread|conversation)[-_]id)$/
+  /^(anthropic-|openai-|x-(stainless|claude-code|codex|openai)-)|^(accept|user-agent|traceparent|tracestate|idempotency-key|x-request-id|x-client-request-id|x-app|originator|x-goog-api-client|http-referer|x-title|(session|thread|conversation)[-_]id)$/
 
 const RETURNED =
-  /^(anthropic-|openai-|x-(ratelimit|codex|openai)-)|^(content-type|(x-)?request-id|x-should-retry|x-reasoning-included|x-models-etag)$/
+  /^(anthropic-|openai-|x-(ratelimit|codex|openai)-)|^(content-type|(x-|apim-)?request-id|x-ms-region|x-should-retry|x-reasoning-included|x-models-etag)$/
 
 const badRequest = (code: string, message: string) =>
   Either.left(new Refusal({ status: 400, code, message, retry: false }))
 
-export const outgoingFor = (incoming: Incoming, upstream: Upstream, path: string): Either.Either<Outgoing, Refusal> => {
+const KEY_PARAMETER = /^\$?(key|api[-_]?key|subscription-key|access_token)$/i
+
+/** A key in the query would be used in place of the one that we send, and would end up in logs. */
+const keylessQuery = (search: string): string => {
+  const kept = search
+    .slice(1)
+    .split("&")
+    .filter((pair) => !KEY_PARAMETER.test([...new URLSearchParams(pair).keys()][0] ?? ""))
+  return kept.join("") === "" ? "" : `?${kept.join("&")}`
+}
+
+const unversioned = (url: string) => url.replace(/(\/v1)?\/?$/, "")
+
+export const outgoingFor = (
+  incoming: Incoming,
+  upstream: Upstream,
+  url: string,
+  formType: string | null = null,
+): Either.Either<Outgoing, Refusal> => {
   const { secret = "", ownKey } = credentialsOf(incoming)
-  const wanted = incoming.header("x-nullspend-upstream")?.replace(/(\/v1)?\/?$/, "")
+  const wanted = incoming.header("x-nullspend-upstream")
   // Ignoring it would send a key meant for one provider to another.
-  if (wanted && wanted !== upstream.url)
+  if (wanted && unversioned(wanted) !== unversioned(upstream.url))
     return badRequest("invalid_upstream", "x-nullspend-upstream: only SpendGate's owner chooses the upstream.")
-  if (incoming.search.includes(secret))
+  if ([...new URLSearchParams(incoming.search)].flat().some((part) => part.includes(secret)))
     return badRequest("invalid_query", "The query goes to the provider, so it must not contain the SpendGate key.")
   if ((incoming.header("content-encoding") || "identity").toLowerCase() !== "identity")
     return badRequest("bad_request", "Content-Encoding: SpendGate must read the body, so send it uncompressed.")
   if (ownKey !== undefined && !/^[!-~]+$/.test(ownKey))
     return badRequest("bad_request", "The provider key has a character that no key has.")
-  const key = ownKey ?? upstream.key
+  const dialect = DIALECTS[upstream.dialect]
+  const auth = upstream.auth ?? dialect.auth
+  const key = auth === "none" ? "" : (ownKey ?? (upstream.key && Redacted.value(upstream.key)))
   if (key === null) {
     const message = `This SpendGate server has no ${upstream.keySetting}. Its owner can set one; or send your own provider key, with the SpendGate key in x-nullspend-key.`
     return Either.left(new Refusal({ status: 503, code: "provider_not_configured", message, retry: false }))
   }
 
   // A compressed stream would arrive in bursts.
-  const headers: Record<string, string> = { "accept-encoding": "identity" }
+  const headers: Record<string, string> = { ...dialect.headers, "accept-encoding": "identity" }
   for (const [name, value] of incoming.headers())
     if (FORWARDED.test(name) && !value.includes(secret)) headers[name] = value
-  if (incoming.method === "POST") headers["content-type"] = "application/json"
-  if (upstream.provider === "anthropic") headers["anthropic-version"] ??= "2023-06-01"
+  if (incoming.method === "POST") headers["content-type"] = formType ?? "application/json"
   // Anthropic takes an OAuth token only as a bearer.
-  if (upstream.provider === "openai" || key.startsWith("sk-ant-oat")) headers.authorization = `Bearer ${key}`
-  else headers["x-api-key"] = key
-  return Either.right({ upstream, method: incoming.method, url: upstream.url + path + incoming.search, headers, key })
+  if (auth === "bearer" || key.startsWith("sk-ant-oat")) headers.authorization = `Bearer ${key}`
+  else if (auth !== "none") headers[auth] = key
+  return Either.right({ upstream, method: incoming.method, url: url + keylessQuery(incoming.search), headers, key })
 }
 
 export const returnedHeaders = ({ headers }: Answer, { key }: Outgoing): Record<string, string> => {
@@ -84,6 +100,6 @@ export const returnedHeaders = ({ headers }: Answer, { key }: Outgoing): Record<
 /** It names the error's code and never its text, which may quote a header. */
 export const upstreamFailure = ({ upstream }: Outgoing, problem: string, error?: unknown): Refusal => {
   const code = (error as { code?: unknown } | undefined)?.code
-  const message = `SpendGate's ${upstream.provider} upstream ${problem}${typeof code === "string" ? ` (${code})` : ""}.`
+  const message = `SpendGate's ${upstream.name} upstream ${problem}${typeof code === "string" ? ` (${code})` : ""}.`
   return new Refusal({ status: 502, code: "upstream_error", message, retry: true })
 }

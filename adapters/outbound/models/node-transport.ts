@@ -27,36 +27,55 @@ export const nodeTransport = (): Transport => {
     return {
       status: response.statusCode ?? 502,
       headers: Object.fromEntries(Object.entries(response.headers).map(([name, value]) => [name, String(value)])),
-      text: async () => {
-        let text = ""
-        for await (const piece of body.setEncoding("utf8")) text += piece
-        return text
-      },
       pieces: () => body[Symbol.asyncIterator](),
     }
   }
 
-  return {
-    heartbeatMs: null,
-    send: ({ method, url, headers, body, onSent }) => {
-      let abort = () => {}
-      const answer = new Promise<Answer>((resolve, reject) => {
-        const secure = /^https:/i.test(url)
-        const request = (secure ? https : http).request(url, { method, headers, timeout: SILENCE_MS })
-        abort = () => void request.destroy()
-        request
-          .on("socket", (socket) =>
-            request.reusedSocket || !socket.connecting
-              ? onSent()
-              : socket.once(secure ? "secureConnect" : "connect", onSent),
-          )
-          .on("response", (response) => resolve(answerFrom(response)))
-          .on("timeout", abort)
-          .on("error", reject)
-          .on("close", reject)
-          .end(body)
-      })
-      return { answer, abort }
-    },
+  const send: Transport["send"] = ({ method, url, headers, body: given, onSent }) => {
+    // Let go once it is written, since the listeners live as long as the reply.
+    let body = given
+    let abort = () => {}
+    let aborted = false
+    const lengthHeader = given === null ? {} : { "content-length": String(given.length) }
+
+    const attempt = (resolve: (answer: Answer) => void, reject: (error?: unknown) => void) => {
+      const options = { method, headers: { ...headers, ...lengthHeader }, timeout: SILENCE_MS }
+      const request = (/^https:/i.test(url) ? https : http).request(url, options)
+      let [written, failed] = [false, false]
+      abort = () => {
+        aborted = true
+        request.destroy()
+      }
+      const write = () => {
+        if (failed) return
+        request.write(body ?? "", (error) => {
+          if (error || failed) return
+          written = true
+          body = null
+          onSent()
+        })
+        request.end()
+      }
+      const fail = (error?: unknown) => {
+        if (failed) return
+        failed = true
+        // The provider had closed an idle connection. The request never left, so sending it again repeats nothing.
+        if (request.reusedSocket && !written && !aborted) attempt(resolve, reject)
+        else reject(error)
+      }
+      request
+        // A write to a connection that the provider has closed succeeds. One turn of the event loop shows the close first.
+        .on("socket", () => (request.reusedSocket ? setImmediate(() => setImmediate(write)) : write()))
+        .on("response", (response) => {
+          written = true
+          resolve(answerFrom(response))
+        })
+        .on("timeout", () => abort())
+        .on("error", fail)
+        .on("close", fail)
+    }
+    return { answer: new Promise<Answer>(attempt), abort: () => abort() }
   }
+
+  return { heartbeatMs: null, send }
 }

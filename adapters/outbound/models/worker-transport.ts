@@ -35,7 +35,6 @@ export const workerTransport: Transport = {
       return {
         status: response.status,
         headers: Object.fromEntries(response.headers),
-        text: () => response.text(),
         pieces: () => (response.body ?? new Blob().stream())[Symbol.asyncIterator](),
       }
     }

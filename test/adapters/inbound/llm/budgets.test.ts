@@ -163,13 +163,13 @@ describe.each(HOSTS)("budgets on model calls, on $name", ({ start }) => {
     const traceId = "4bf92f3577b34da6a3ce929d0e0e4736"
     const { headers } = await agent.chat(cents(1), {
       "x-nullspend-tags": JSON.stringify({ team: "mine", env: "dev", _ns_estimated: "x", "bad key": "x", n: 1 }),
-      "x-nullspend-customer": "not valid",
+      "x-nullspend-customer": " ",
       "x-nullspend-session": "run-1",
       traceparent: `00-${traceId}-00f067aa0ba902b7-01`,
     })
     expect(Object.fromEntries(headers)).toMatchObject({
       "x-nullspend-effective-tags": '{"team":"fixed","env":"dev"}',
-      "x-nullspend-warning": "invalid_customer",
+      "x-nullspend-warning": "invalid_tags",
       "x-nullspend-session": "run-1",
       "x-nullspend-trace-id": traceId,
     })

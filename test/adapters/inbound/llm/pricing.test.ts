@@ -1,31 +1,8 @@
 import { calcPrice } from "@pydantic/genai-prices"
-import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { wholeReplyEnding } from "../../../../adapters/inbound/llm/meter.ts"
-import { readCall } from "../../../../adapters/inbound/llm/request.ts"
-import { cataloguePrices } from "../../../../adapters/outbound/prices/catalogue.ts"
 import { costMicros } from "../../../../core/metering/cost.ts"
-import { quoteOf } from "../../../../core/metering/quote.ts"
-import { outcomeOf } from "../../../../core/metering/settlement.ts"
-import { tariffFor } from "../../../../core/metering/tariff.ts"
-import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
-import { Prices } from "../../../../ports/prices.ts"
-
-const run = (effect) => Effect.runPromise(Effect.provideService(effect, Prices, cataloguePrices()))
-
-/** The hold for a request, and what its reply costs, in microdollars. Null if it is unpriced. */
-const priced = async (api, request, reply = {}, prices = {}) => {
-  const policy = { ...DEFAULT_POLICY, prices }
-  const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify(request))))
-  const quote = Either.getOrNull(await run(quoteOf(policy, { product, size })))
-  if (quote === null) return null
-  const { heldMicros } = quote
-  const ending = wholeReplyEnding(api, JSON.stringify(reply))
-  const { amountMicros } = await run(outcomeOf(quote, ending))
-  return { held: heldMicros, cost: amountMicros }
-}
+import { priced } from "../../../support/metering.ts"
 
 const chatUsage = { prompt_tokens: 1000, completion_tokens: 100 }
 const claudeUsage = { input_tokens: 1000, output_tokens: 100 }
@@ -127,10 +104,9 @@ describe("the catalogue", () => {
   })
 
   it("prices an upstream that it knows by that upstream's list", async () => {
-    const product = { provider: "openai", dialect: "openai", model: "llama-3.3-70b-versatile", tier: null }
-    expect(await run(tariffFor(DEFAULT_POLICY, product))).toBeNull()
-    const tariff = await run(tariffFor(DEFAULT_POLICY, { ...product, provider: "groq" }))
-    expect(tariff.ratesAt(0).input).toBe(0.59)
+    const request = { model: "llama-3.3-70b-versatile" }
+    expect(await priced("chat", request)).toBeNull()
+    expect(await priced("groq/chat/completions", request, { usage: chatUsage })).toMatchObject({ cost: 590 + 79 })
   })
 
   it("agrees with the library's own float arithmetic to a microdollar", async () => {
@@ -163,13 +139,15 @@ describe("the owner's prices", () => {
     [{ model: "gpt-4o" }, 3500],
     [{ model: "nonesuch" }, 100_000],
   ])("price %j at %i", async (request, cost) => {
-    expect(await priced("chat", request, { usage: chatUsage }, prices)).toMatchObject({ cost })
+    expect(await priced("chat", request, { usage: chatUsage }, { prices })).toMatchObject({ cost })
   })
 
   it("never make the cache free by leaving it out", async () => {
     const cache_creation = { ephemeral_5m_input_tokens: 100, ephemeral_1h_input_tokens: 10 }
     const usage = { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 1, cache_creation }
-    expect(await priced("messages", { model: "new" }, { usage }, prices)).toMatchObject({ cost: 100 + 12_500 + 2000 })
+    expect(await priced("messages", { model: "new" }, { usage }, { prices })).toMatchObject({
+      cost: 100 + 12_500 + 2000,
+    })
   })
 })
 
@@ -191,8 +169,10 @@ it.each([
 
 it("refuses audio that has no audio price, and takes an owner's", async () => {
   const spoken = { model: "m", modalities: ["audio"], max_tokens: 1000 }
-  expect(await priced("chat", spoken, {}, { m: { input: 0, output: 10 } })).toBeNull()
-  expect((await priced("chat", spoken, {}, { m: { input: 0, output: 10, audio_output: 64 } })).held).toBe(64_000)
+  expect(await priced("chat", spoken, {}, { prices: { m: { input: 0, output: 10 } } })).toBeNull()
+  expect((await priced("chat", spoken, {}, { prices: { m: { input: 0, output: 10, audio_output: 64 } } })).held).toBe(
+    64_000,
+  )
 })
 
 it.each([
@@ -200,11 +180,12 @@ it.each([
   ["responses", { input: "go on", previous_response_id: "resp_1" }, true],
   ["responses", { input: [{ type: "item_reference", id: "msg_1" }] }, true],
   ["chat", { modalities: ["audio"] }, true],
+  ["messages", { thread: { type: "create" } }, false],
+  ["messages", { thread: { type: "continue", previous_message_id: "msg_1" } }, true],
+  ["gemini/v1beta/models/m:streamGenerateContent", { cachedContent: "cachedContents/1" }, true],
 ])("a cut %s stream of %j is charged its whole hold: %s", async (api, body, whole) => {
-  const policy = { ...DEFAULT_POLICY, prices: { m: { input: 1, output: 10, audio_output: 64 } } }
-  const { product, size } = Either.getOrThrow(readCall(api, Buffer.from(JSON.stringify({ model: "m", ...body }))))
-  const quote = Either.getOrThrow(await run(quoteOf(policy, { product, size })))
-  const { heldMicros } = quote
-  const cut = { kind: "cut", report: null, seen: { output: 1, webSearch: 0, fileSearch: 0 } }
-  expect((await run(outcomeOf(quote, cut))).amountMicros === heldMicros).toBe(whole)
+  const prices = { m: { input: 1, output: 10, audio_output: 64 } }
+  const cut = () => ({ kind: "cut", report: null, seen: { output: 1 } })
+  const { held, cost } = await priced(api, { model: "m", ...body }, cut, { prices })
+  expect(cost === held).toBe(whole)
 })

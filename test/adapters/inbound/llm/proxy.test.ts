@@ -70,7 +70,7 @@ describe.each(HOSTS)("the LLM proxy on $name", ({ start }) => {
     ])
   })
 
-  it("streams chat chunk by chunk, with a tool call, and asks for the usage", async () => {
+  it("streams chat chunk by chunk, with a tool call and the usage that the client asked for", async () => {
     const call = (more) => ({ tool_calls: [{ index: 0, ...more }] })
     const chunks = [
       chatChunk({
@@ -82,7 +82,11 @@ describe.each(HOSTS)("the LLM proxy on $name", ({ start }) => {
       { id: "chatcmpl-1", choices: [], usage: { prompt_tokens: 800, completion_tokens: 100 } },
     ]
     const arriving = proxy.nextRequest()
-    const stream = agent.openai.chat.completions.stream({ model: "test-gpt", messages: HELLO })
+    const stream = agent.openai.chat.completions.stream({
+      model: "test-gpt",
+      messages: HELLO,
+      stream_options: { include_usage: true },
+    })
     const { request, response } = await arriving
     // Each chunk is written only when the one before has arrived, so a proxy that buffered would hang.
     for (const chunk of chunks) {
@@ -253,6 +257,8 @@ describe.each(HOSTS)("the LLM proxy on $name", ({ start }) => {
       [agent.chat({ model: "cents", max_tokens: 1e9 }), /lower the output cap/],
       [agent.chat({}, { "x-nullspend-upstream": `${proxy.upstream.url}/other` }), /^x-nullspend-upstream: /],
       [agent.chat({}, { "x-nullspend-session": "s".repeat(257) }), /^x-nullspend-session: /],
+      [agent.chat({}, { "x-nullspend-customer": "c".repeat(257) }), /^x-nullspend-customer: /],
+      [agent.post("/v1/responses", { prompt: { id: "pmpt_1" } }), /^model: .* stored prompt/],
       [agent.chat({}, { "content-encoding": "zstd" }), /uncompressed/],
       [agent.post(`/v1/messages?key=${agent.key}`, MESSAGE), /must not contain the SpendGate key/],
     ]

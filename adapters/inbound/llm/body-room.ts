@@ -1,0 +1,77 @@
+import * as Effect from "effect/Effect"
+import { type Incoming, tooLarge } from "../http/message.ts"
+import { type Bytes, withoutBom } from "./json-body.ts"
+import { Refusal } from "./refusal.ts"
+
+const MAX_BODY_BYTES = 32 * 1_048_576
+
+const POLL_MS = 50
+
+/** Half of the time that the Node server gives a request to arrive. */
+const PATIENCE_MS = 15_000
+
+/** workerd can end a request without running its finalizers, and its room must not be lost for good. */
+const LEASE_MS = 15 * 60_000
+
+const BUSY = new Refusal({
+  status: 503,
+  code: "proxy_busy",
+  message: "SpendGate is carrying as many large requests as it has room for. Send this one again shortly.",
+  headers: { "Retry-After": "2" },
+  retry: true,
+})
+
+/** A request's body, which is let go once it is taken: a reply can stream for minutes. */
+export interface Body {
+  readonly peek: () => Bytes
+  readonly take: () => Bytes
+}
+
+const bodyOf = (given: Bytes): Body => {
+  let bytes = withoutBom(given)
+  return {
+    peek: () => bytes,
+    take: () => {
+      const taken = bytes
+      bytes = new Uint8Array()
+      return taken
+    },
+  }
+}
+
+/**
+ * Bounds the bytes of the bodies that are in memory at once. A request waits for room before its body is read. It waits
+ * by polling, since on a Worker one request may not wake another.
+ */
+export const bodyRoom = (totalBytes: number) => {
+  const leases = new Set<{ readonly keyId: string; readonly untilMs: number; bytes: number }>()
+
+  const fits = (keyId: string, bytes: number) => {
+    const nowMs = Date.now()
+    let [all, mine] = [bytes, bytes]
+    for (const lease of leases) {
+      if (lease.untilMs < nowMs) leases.delete(lease)
+      all += lease.bytes
+      if (lease.keyId === keyId) mine += lease.bytes
+    }
+    // No one key can take it all.
+    return all <= totalBytes && mine <= totalBytes * 0.75
+  }
+
+  /** Reads the body, and keeps its room until `use` ends. */
+  return <A, E, R>(incoming: Incoming, keyId: string, use: (body: Body) => Effect.Effect<A, E, R>) => {
+    const declared = Number(incoming.header("content-length") ?? MAX_BODY_BYTES)
+    const lease = { keyId, untilMs: Date.now() + LEASE_MS, bytes: declared >= 0 ? declared : MAX_BODY_BYTES }
+    return Effect.gen(function* () {
+      if (lease.bytes > MAX_BODY_BYTES) return yield* Effect.fail(tooLarge(MAX_BODY_BYTES))
+      for (let waitedMs = 0; !fits(keyId, lease.bytes); waitedMs += POLL_MS)
+        yield* waitedMs < PATIENCE_MS ? Effect.sleep(POLL_MS) : Effect.fail(BUSY)
+      leases.add(lease)
+      const body = bodyOf(yield* incoming.bytes(MAX_BODY_BYTES))
+      lease.bytes = body.peek().length
+      return yield* use(body)
+    }).pipe(Effect.ensuring(Effect.sync(() => leases.delete(lease))))
+  }
+}
+
+export type BodyRoom = ReturnType<typeof bodyRoom>

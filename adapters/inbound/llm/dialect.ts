@@ -1,0 +1,128 @@
+import type * as Either from "effect/Either"
+import type { Counts } from "../../../core/metering/cost.ts"
+import type { CallSize } from "../../../core/metering/hold.ts"
+import type { Report } from "../../../core/metering/settlement.ts"
+import type { InvalidInput } from "../../../ports/model/errors.ts"
+import type { JsonObject } from "../../../ports/model/fields.ts"
+import type { Auth } from "./model-host.ts"
+import type { Extract } from "./usage.ts"
+
+/** A field of a request's body, at its top or one level down. */
+export type FieldPath = readonly [string] | readonly [string, string]
+
+/** What is known of a call before its body is read. */
+export interface Setting {
+  /** The model that will be billed. */
+  readonly model: string
+  readonly provider: string
+  readonly askForUsage: boolean | null
+}
+
+/** What a request says about its cost. It is plain data, so that the parsed body can be let go. */
+export interface Reading {
+  readonly size: CallSize
+  readonly streams: boolean
+  readonly tier?: string | null | undefined
+  readonly region?: string | undefined
+  readonly fallbacks?: ReadonlyArray<{
+    readonly model: string
+    readonly tier?: string | null | undefined
+    readonly outputCap?: number | undefined
+  }>
+  /** Where an output cap is written. */
+  readonly capFields?: ReadonlyArray<FieldPath>
+  /** A flag to set so that the stream reports its usage. The client did not ask for that, and is not shown it. */
+  readonly usageFlag?: FieldPath | undefined
+  /** The stored objects that it builds on. */
+  readonly inputs?: ReadonlyArray<string>
+  /** The provider will keep the reply under its id. */
+  readonly stores?: boolean
+  /** What the reply will be billed for without saying so. */
+  readonly unreported?: {
+    readonly counts?: Counts
+    readonly previewSearch?: boolean
+    readonly imageModel?: string | undefined
+  }
+}
+
+/** What a stream has told so far. */
+export interface Tally {
+  /** As much of a whole reply as its usage is read from. */
+  readonly reply: Record<string, unknown>
+  /** Whether that is the provider's last word. */
+  final: boolean
+  /** Whether the model has been seen to work. */
+  began: boolean
+  readonly seen: { -readonly [Kind in keyof Counts]: number }
+}
+
+export interface Context extends Setting {
+  readonly reading: Reading
+  readonly extract: Extract
+}
+
+/** One kind of paid call. */
+export interface Api {
+  readonly read: (body: JsonObject, setting: Setting) => Either.Either<Reading, InvalidInput>
+  /** Returns true for an event that holds nothing but usage. */
+  readonly onEvent?: (tally: Tally, event: JsonObject, type: string, context: Context) => unknown
+  /** Null if the reply does not say what it used. */
+  readonly report: (reply: JsonObject, context: Context) => Report | "unbilled" | null
+  /** The request may be a multipart form. */
+  readonly takesForms?: boolean
+  /** A reply that is not events is passed on as it comes, and not gathered first. */
+  readonly bulk?: "vectors" | "bytes"
+  /** The status of every denial, for clients that hide the usual ones. */
+  readonly deniedStatus?: number
+}
+
+export type Operation = {
+  /** Several are separated by `|`. */
+  readonly method: string
+  /** A regular expression for the path after the dialect's prefix. It may capture `model`, or a stored `object`. */
+  readonly path: string
+} & (
+  | { readonly paid: Api }
+  | {
+      readonly free: true
+      readonly stores?: boolean
+      readonly inputs?: (body: JsonObject) => ReadonlyArray<string>
+      readonly exceptAt?: string
+    }
+  | { readonly refused: Refused }
+)
+
+export interface Refused {
+  readonly status: number
+  readonly code: string
+  readonly message: string
+}
+
+/** How a family of providers writes its requests and its usage. */
+export interface Dialect {
+  readonly auth: Auth
+  readonly headers?: Readonly<Record<string, string>>
+  /** A regular expression for what may come before an operation's path. */
+  readonly prefix: string
+  readonly operations: ReadonlyArray<Operation>
+}
+
+export const ANY_METHOD = "GET|POST|PUT|PATCH|DELETE"
+
+export const NO_BATCHES: Refused = {
+  status: 404,
+  code: "batches_unsupported",
+  message: "SpendGate does not carry batches, because it would never see what they cost. Send each call by itself.",
+}
+
+/** The size of a call that has no text to write. */
+export const NO_OUTPUT: CallSize = {
+  inputTokens: 0,
+  audioInputTokens: 0,
+  caching: null,
+  outputCap: 0,
+  leastCap: null,
+  choices: 1,
+  speaks: false,
+  hiddenInput: false,
+}

@@ -1,0 +1,75 @@
+import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import type { DialectName } from "../../../ports/prices.ts"
+import type { Dialect, Operation } from "./dialect.ts"
+import { anthropic } from "./dialects/anthropic.ts"
+import { gemini } from "./dialects/gemini.ts"
+import { openAi } from "./dialects/openai.ts"
+import type { ModelHost } from "./model-host.ts"
+import { Refusal } from "./refusal.ts"
+
+export const DIALECTS: Readonly<Record<DialectName, Dialect>> = { openai: openAi, anthropic, gemini }
+
+/** What a request's path asks of an upstream. */
+export interface Target {
+  readonly operation: Operation
+  /** With no query. */
+  readonly url: string
+  /** The model that the path names, or the deployment that stands for one. */
+  readonly model?: string | undefined
+  readonly deployment?: string | undefined
+  /** The stored object that it reads or changes. */
+  readonly object?: string | undefined
+}
+
+const MATCHERS = new Map(
+  Object.values(DIALECTS).map((dialect) => [
+    dialect,
+    dialect.operations.map((operation) => ({
+      operation,
+      methods: operation.method.split("|"),
+      pattern: new RegExp(`^${dialect.prefix}(?:${operation.path})$`),
+    })),
+  ]),
+)
+
+export const noRoute = (message: string) => new Refusal({ status: 404, code: "not_found", message, retry: false })
+
+const BAD_PATH = new Refusal({
+  status: 400,
+  code: "invalid_path",
+  message: "The path must not have a dot segment, an encoded slash, or a character that could end it early.",
+  retry: false,
+})
+
+const decoded = Option.liftThrowable(decodeURIComponent)
+
+/** Whatever could make the upstream read the path as another route than we do is refused. */
+const plainPath = (raw: string): string | null => {
+  const path = /%2f/i.test(raw) ? null : Option.getOrNull(decoded(raw))
+  if (path === null || /[^ -~\u00a1-\uffff]|[%?#;\\]|\/\.\.?(\/|$)/.test(path)) return null
+  return path.replace(/\/+/g, "/").replace(/\/$/, "")
+}
+
+/** A client's base URL often has the version that the upstream's address already ends in. */
+const joined = (url: string, path: string) => {
+  const version = /\/v\d\w*$/.exec(url)?.[0]
+  return url + encodeURI(version !== undefined && path.startsWith(`${version}/`) ? path.slice(version.length) : path)
+}
+
+export const targetOf = (host: ModelHost, method: string, rawPath: string): Either.Either<Target, Refusal> => {
+  const path = plainPath(rawPath)
+  if (path === null) return Either.left(BAD_PATH)
+  for (const { operation, methods, pattern } of MATCHERS.get(DIALECTS[host.dialect]) ?? []) {
+    const match = methods.includes(method === "HEAD" ? "GET" : method) ? pattern.exec(path) : null
+    if (match === null) continue
+    // The upstream's own address may name the deployment.
+    const deployment = /\/deployments\/([^/]+)/.exec(host.url + path)?.[1]
+    return Either.right({ operation, url: joined(host.url, path), deployment, ...match.groups })
+  }
+  return Either.left(
+    noRoute(
+      `SpendGate does not pass ${method} ${path.slice(0, 200) || "/"} to ${host.name}. It passes only the routes that it can meter or knows to be free.`,
+    ),
+  )
+}

@@ -1,0 +1,39 @@
+import { readFileSync } from "node:fs"
+import { expect, it, onTestFinished } from "vitest"
+import { startNode } from "../support/hosts.ts"
+import { chatChunk, emit, startProxy } from "../support/llm.ts"
+
+const peakMegabytes = ({ pid }) => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024
+
+it("lives through twenty 30 MB bodies of each kind at once, under a 512 MB heap", async () => {
+  const proxy = await startProxy(startNode, { NODE_OPTIONS: "--max-old-space-size=512" })
+  onTestFinished(proxy.stop)
+  const agent = await proxy.agent()
+  const open = []
+  // The streams stay open, so a body that outlived its sending would add up.
+  proxy.respond = (request, response) => {
+    request.body = ""
+    open.push(emit(response, chatChunk({ content: "Hi" })))
+  }
+  const call = (messages) => Buffer.from(`{"model":"cents","max_tokens":1,"stream":true,"messages":${messages}}`)
+  const send = async (body) => {
+    const headers = { "x-api-key": agent.key }
+    const response = await fetch(`${proxy.server.url}/v1/chat/completions`, { method: "POST", headers, body })
+    open.push(response)
+    return response.status
+  }
+  const distinct = Array.from({ length: 240_000 }, (_, index) => `{"${"k".repeat(100)}${index}":0}`)
+  for (const [body, statuses] of [
+    [call("[".repeat(3e7)), [400]],
+    [call(`[${"{},".repeat(1e7)}0]`), [400]],
+    [call(`"€${"word ".repeat(6e6)}"`), [200, 503]],
+    [call(`[${distinct}]`), [200, 503]],
+  ]) {
+    const answers = await Promise.all(Array.from({ length: 20 }, () => send(body)))
+    expect(answers.filter((status) => !statuses.includes(status))).toEqual([])
+    expect(answers).toContain(statuses[0])
+  }
+  expect(await send(call("[]"))).toBe(200)
+  if (process.platform === "linux") expect(peakMegabytes(proxy.server.child)).toBeLessThan(1000)
+  console.log(peakMegabytes(proxy.server.child), open.length)
+}, 240_000)
