@@ -35,7 +35,7 @@ const isTag = (entry: [string, unknown]): entry is [string, string] => {
   return validValue && TAG_KEY.test(key) && !key.startsWith("_ns_")
 }
 
-const tagsIn = (header: string | null): { tags: Tags; dropped: boolean } => {
+const tagsIn = (header: string | null): { tags: Tags; dropped: boolean; customer?: unknown } => {
   const value: unknown = header === null ? {} : Option.getOrNull(Option.liftThrowable(JSON.parse)(header))
   if (!isRecord(value)) return { tags: {}, dropped: true }
   const entries = Object.entries(value)
@@ -43,6 +43,7 @@ const tagsIn = (header: string | null): { tags: Tags; dropped: boolean } => {
   return {
     tags: Object.fromEntries(kept.map(([key, text]) => [key, text.trim().toWellFormed()])),
     dropped: kept.length < entries.length,
+    customer: value.customer,
   }
 }
 
@@ -74,8 +75,12 @@ export const attributionOf = (incoming: Incoming, agent: ApiKey): Either.Either<
   const given = tagsIn(textHeader(incoming, "x-nullspend-tags"))
   const named = textHeader(incoming, "x-nullspend-customer")
   // Dropping it would let the call past that customer's budget.
-  if (named !== null && named.length > MAX_LENGTH)
-    return Either.left(invalid("x-nullspend-customer", `must be at most ${MAX_LENGTH} characters`, "bad_request"))
+  for (const [where, name] of Object.entries({
+    "x-nullspend-customer": named,
+    "x-nullspend-tags.customer": given.customer,
+  }))
+    if (typeof name === "string" && name.length > MAX_LENGTH)
+      return Either.left(invalid(where, `must be at most ${MAX_LENGTH} characters`, "bad_request"))
   const customer = named && storable(named)
   const attribution = { sessionId, customer, tags: customer === null ? given.tags : { ...given.tags, customer } }
 

@@ -1,3 +1,4 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { type Incoming, tooLarge } from "../http/message.ts"
 import { type Bytes, withoutBom } from "./json-body.ts"
@@ -64,8 +65,11 @@ export const bodyRoom = (totalBytes: number) => {
     const lease = { keyId, untilMs: Date.now() + LEASE_MS, bytes: declared >= 0 ? declared : MAX_BODY_BYTES }
     return Effect.gen(function* () {
       if (lease.bytes > MAX_BODY_BYTES) return yield* Effect.fail(tooLarge(MAX_BODY_BYTES))
-      for (let waitedMs = 0; !fits(keyId, lease.bytes); waitedMs += POLL_MS)
-        yield* waitedMs < PATIENCE_MS ? Effect.sleep(POLL_MS) : Effect.fail(BUSY)
+      const untilMs = (yield* Clock.currentTimeMillis) + PATIENCE_MS
+      while (!fits(keyId, lease.bytes)) {
+        yield* Effect.sleep(POLL_MS)
+        if ((yield* Clock.currentTimeMillis) > untilMs) return yield* Effect.fail(BUSY)
+      }
       leases.add(lease)
       const body = bodyOf(yield* incoming.bytes(MAX_BODY_BYTES))
       lease.bytes = body.peek().length

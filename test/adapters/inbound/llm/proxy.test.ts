@@ -258,6 +258,7 @@ describe.each(HOSTS)("the LLM proxy on $name", ({ start }) => {
       [agent.chat({}, { "x-nullspend-upstream": `${proxy.upstream.url}/other` }), /^x-nullspend-upstream: /],
       [agent.chat({}, { "x-nullspend-session": "s".repeat(257) }), /^x-nullspend-session: /],
       [agent.chat({}, { "x-nullspend-customer": "c".repeat(257) }), /^x-nullspend-customer: /],
+      [agent.chat({}, { "x-nullspend-tags": `{"customer":"${"c".repeat(257)}"}` }), /^x-nullspend-tags.customer: /],
       [agent.post("/v1/responses", { prompt: { id: "pmpt_1" } }), /^model: .* stored prompt/],
       [agent.chat({}, { "content-encoding": "zstd" }), /uncompressed/],
       [agent.post(`/v1/messages?key=${agent.key}`, MESSAGE), /must not contain the SpendGate key/],
