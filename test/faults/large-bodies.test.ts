@@ -34,6 +34,5 @@ it("lives through twenty 30 MB bodies of each kind at once, under a 512 MB heap"
     expect(answers).toContain(statuses[0])
   }
   expect(await send(call("[]"))).toBe(200)
-  if (process.platform === "linux") expect(peakMegabytes(proxy.server.child)).toBeLessThan(1000)
-  console.log(peakMegabytes(proxy.server.child), open.length)
+  if (process.platform === "linux") expect(peakMegabytes(proxy.server.child)).toBeLessThan(800)
 }, 240_000)
