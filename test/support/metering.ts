@@ -18,7 +18,17 @@ const prices = cataloguePrices()
 export const run = (effect) => Effect.runPromise(Effect.provideService(effect, Prices, prices))
 
 const { llm } = readUpstreams({
-  SPENDGATE_UPSTREAMS: { llm: { gemini: {}, openrouter: {}, xai: {}, groq: {}, deepseek: {}, mistral: {} } },
+  SPENDGATE_UPSTREAMS: {
+    llm: {
+      gemini: {},
+      openrouter: {},
+      xai: {},
+      groq: {},
+      deepseek: {},
+      mistral: {},
+      perplexity: { url: "https://api.perplexity.ai" },
+    },
+  },
 })
 
 const ROUTES = {

@@ -27,6 +27,7 @@ describe("a chat usage", () => {
     ["a total that nothing explains", { total_tokens: 5050 }, roughly(42_500)],
     ["a total below its parts", { total_tokens: 10 }, roughly(2500)],
     ["a total of 0", { total_tokens: 0 }, exactly(2500)],
+    ["a total that leaves the cache out", { cached_tokens: 8000, total_tokens: 1050 }, roughly(6500)],
     ["DeepSeek's cache", { prompt_cache_hit_tokens: 800, prompt_cache_miss_tokens: 200 }, exactly(1300)],
     ["Moonshot's cache", { cached_tokens: 800, total_tokens: 1050 }, exactly(1300)],
     ["Mistral's cache", { num_cached_tokens: 800 }, exactly(1300)],
@@ -327,6 +328,46 @@ describe("pictures and sound", () => {
     expect(charge).toMatchObject(roughly(charge.held))
     expect(charge.held).toBeGreaterThan(100)
   })
+})
+
+it.each([
+  ["a search model's fee", "chat", { model: "gpt-4o-search-preview", max_tokens: 1 }, 25_000],
+  [
+    "a tool's picture",
+    "responses",
+    { model: "gpt-4o", max_output_tokens: 1, tools: [{ type: "image_generation" }] },
+    6240 * 40,
+  ],
+  [
+    "each of Gemini's candidates",
+    "gemini/v1beta/models/house:generateContent",
+    { generationConfig: { maxOutputTokens: 1000, candidateCount: 3 } },
+    30_000,
+  ],
+  [
+    "Gemini's pictures",
+    "gemini/v1beta/models/gemini-2.5-flash-image:generateContent",
+    { generationConfig: { maxOutputTokens: 1000 } },
+    30_000,
+  ],
+  [
+    "Gemini's audio",
+    "gemini/v1beta/models/gemini-2.5-flash:generateContent",
+    {
+      generationConfig: { maxOutputTokens: 1 },
+      contents: [{ parts: [{ inlineData: { mimeType: "audio/mp3", data: "A".repeat(500_000) } }] }],
+    },
+    3200,
+  ],
+])("holds for %s", async (_, route, request, micros) => {
+  const { held } = await house(route, {}, request)
+  expect(held).toBeGreaterThanOrEqual(micros)
+  expect(held).toBeLessThan(micros * 1.05)
+})
+
+it("charges a fee for each request where the price list has one", async () => {
+  const { cost } = await priced("perplexity/chat/completions", { model: "sonar" }, chatReply(CHAT))
+  expect(cost).toBe(1050 + 12_000)
 })
 
 describe("on_unpriced: sibling", () => {
