@@ -59,7 +59,7 @@ const WHO_MAY = [
   // These only decline a WebSocket.
   [/^GET \/v1\/(responses|realtime)$/, ["nobody", "stranger", "free", "agent", "owner"]],
   [/^\w+ \/v1\/admin\//, ["owner"]],
-  [/^\w+ \/v1\/(spends|chat|responses|embeddings|messages|models)/, ["agent"]],
+  [/^\w+ \/v1\/(spends|chat|responses|embeddings|moderations|messages|models)/, ["agent"]],
   [/^POST \/api\/slack\/callback$/, []],
   [/^\w+ (\/nullspend-mcp)?\/api\//, ["agent"]],
   [/^POST \/v1\/wallet-allowlist$/, ["free", "agent"]],

@@ -5,8 +5,8 @@ import { isRecord, type JsonObject } from "../../../../ports/model/fields.ts"
 import { Cap, callFields, Fallbacks, fieldsOf, ModelName, Word } from "../call-body.ts"
 import { ANY_METHOD, type Api, type Context, type Dialect, NO_BATCHES, type Reading } from "../dialect.ts"
 import { promptSize } from "../prompt-size.ts"
+import { statedCost } from "../stated-cost.ts"
 import { count, counted, isEmpty, nameIn, objectIn, objectsIn, tierNamed, tokensIn } from "../usage.ts"
-import { statedCost } from "./openai-usage.ts"
 
 const Fallback = Schema.Struct({ model: ModelName, max_tokens: Schema.optional(Cap), speed: Schema.optional(Word) })
 

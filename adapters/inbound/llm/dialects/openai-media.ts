@@ -7,8 +7,8 @@ import type { JsonObject } from "../../../../ports/model/fields.ts"
 import { Choices, fieldsOf } from "../call-body.ts"
 import { type Api, NO_OUTPUT, type Reading } from "../dialect.ts"
 import { Upload } from "../form.ts"
+import { statedCost } from "../stated-cost.ts"
 import { count, counted, isCount, nameIn, objectIn, objectsIn } from "../usage.ts"
-import { statedCost } from "./openai-usage.ts"
 
 const textIn = (...values: ReadonlyArray<unknown>) =>
   Math.ceil(values.reduce<number>((sum, value) => sum + (typeof value === "string" ? textTokens(value) : 0), 0))

@@ -6,9 +6,10 @@ import { isRecord, type JsonObject } from "../../../../ports/model/fields.ts"
 import { callFields, Fallbacks, fieldsOf, ModelName } from "../call-body.ts"
 import { type Api, type Context, type FieldPath, NO_OUTPUT, type Reading, type Setting } from "../dialect.ts"
 import { promptSize } from "../prompt-size.ts"
+import { statedCost } from "../stated-cost.ts"
 import { count, nameIn, objectIn, objectsIn, tierNamed, tokensIn, withFees } from "../usage.ts"
 import { drawnTokens } from "./openai-media.ts"
-import { statedCost, tokenReport, usageOf } from "./openai-usage.ts"
+import { tokenReport, usageOf } from "./openai-usage.ts"
 
 const NO_BACKGROUND =
   "is not supported, because SpendGate would never see what the response cost. Leave it out, and stream instead"

@@ -261,11 +261,11 @@ describe("Gemini", () => {
       "gemini-2.5-flash",
       {
         ...usage,
-        promptTokensDetails: tokens("AUDIO", 1000),
+        promptTokensDetails: tokens("AUDIO", 900),
         cachedContentTokenCount: 500,
         cacheTokensDetails: tokens("AUDIO", 500),
       },
-      500 + 50 + 125,
+      400 + 50 + 30 + 125,
     ],
   ])("prices %s by modality, with thoughts and tools", async (model, usageMetadata, cost) => {
     const chunk = { candidates: [{ finishReason: "STOP" }], usageMetadata }
