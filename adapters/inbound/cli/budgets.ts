@@ -1,23 +1,35 @@
-import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS } from "../../../ports/model/budget.ts"
-import type { ReplyOf } from "../../sdk/client/call.ts"
+import * as Either from "effect/Either"
+import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS, UNNAMED } from "../../../ports/model/budget.ts"
+import type { Call, ReplyOf } from "../../sdk/client/call.ts"
+import { readAmount } from "./amount.ts"
 import type { Family } from "./command.ts"
-import { mistyped } from "./failure.ts"
-import { gather, keyIdOf, keyLabels } from "./lists.ts"
-import { argument, dollars, keyword, optional, text } from "./options.ts"
-import { type Lines, show, table, usd, utc } from "./output.ts"
+import { mistyped, quoted } from "./failure.ts"
+import { allBudgets, allKeys, budgetIdOf, gather, keyIdAmong, keyIdOf, keyLabels, moreAfter, paging } from "./lists.ts"
+import { argument, dollars, keyword, optional, type Part, repeated, text, valued, whole } from "./options.ts"
+import { counted, type Lines, show, table, usd, utc } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
+import type { Given } from "./parse.ts"
 
 type Budget = ReplyOf<"GET /v1/admin/budgets/:id">
 
 export const scopeOf = ({ entity_type: type, entity_id: id }: Pick<Budget, "entity_type" | "entity_id">): string =>
   type === "org" ? "org" : id === "*" ? `each ${type}` : `${type} ${id}`
 
-const periodOf = ({ reset_interval: interval, time_zone: zone }: Budget) =>
+export const periodOf = ({
+  reset_interval: interval,
+  time_zone: zone,
+}: Pick<Budget, "reset_interval" | "time_zone">) =>
   interval === null ? "in total" : `${interval}${zone === "UTC" ? "" : ` (${zone})`}`
+
+const ownLimitsOf = ({ entity_limits: limits = {} }: Budget): Lines => {
+  const count = Object.keys(limits).length
+  return count === 0 ? [] : [`It has ${counted(count, "exception")} to that limit.`]
+}
 
 const summary = (verb: string) => (budget: Budget) => [
   `${verb} budget ${budget.id}: ${usd(budget.limit)} ${periodOf(budget)} for ${scopeOf(budget)}, ${budget.policy}.`,
   `${usd(budget.remaining)} remains${budget.resets_at === null ? "" : ` until ${utc(budget.resets_at)}`}.`,
+  ...ownLimitsOf(budget),
   ...(budget.limit === 0 && budget.policy !== "warn"
     ? [
         `A limit of $0 stops every spend. If the shell took $50 for a variable, run: spendgate budgets delete ${budget.id}`,
@@ -29,6 +41,7 @@ const listing = (budgets: ReadonlyArray<Budget>, labelOf: (keyId: string) => str
   const named = (budget: Budget) => (budget.entity_type === "api_key" ? labelOf(budget.entity_id) : budget.entity_id)
   return [
     ...table(budgets, {
+      ...(budgets.some(({ name }) => name) && { NAME: (budget: Budget) => budget.name }),
       FOR: (budget) => scopeOf({ ...budget, entity_id: named(budget) }),
       LIMIT: (budget) => budget.limit,
       PERIOD: periodOf,
@@ -40,7 +53,7 @@ const listing = (budgets: ReadonlyArray<Budget>, labelOf: (keyId: string) => str
       ID: (budget) => budget.id,
     }),
     ...(budgets.some(({ entities }) => entities.length > 1)
-      ? ["", 'An "each" budget shows its fullest counter. For the others: spendgate budgets get ID']
+      ? ["", 'An "each" budget shows its fullest counter. For the others: spendgate budgets entities ID']
       : []),
   ]
 }
@@ -49,7 +62,7 @@ const list = ownerCommand(
   "budgets",
   { about: "List budgets, with what is spent, held and left of each.", examples: [""], takes: {} },
   async (call, { json }) => {
-    const budgets = await gather((query) => call("GET /v1/admin/budgets", { query }))
+    const budgets = await allBudgets(call)
     const labelOf = await keyLabels(call)
     show(json, budgets, ({ data }) =>
       data.length === 0
@@ -59,30 +72,124 @@ const list = ownerCommand(
   },
 )
 
-const id = argument("id", "The budget's id.")
+const id = argument("id", "The budget's id, or its name.")
 const limit = dollars("limit", "US dollars a period, such as 5, '$5' or 1,000.50. 0 blocks every spend above 0.")
-const policy = optional(keyword("policy", BUDGET_POLICIES, "Over the limit: block (the default), ask, or only notify."))
+const ifMatch = optional(text("if-match", "VERSION", "Only if the budget still has this version, as `get` shows it."))
+
+type Entity = Budget["entities"][number]
+
+const counters = (budget: Budget, entities: ReadonlyArray<Entity>, labelOf: (keyId: string) => string): Lines =>
+  table(entities, {
+    [budget.entity_type.toUpperCase()]: ({ entity_id: id }) => (budget.entity_type === "api_key" ? labelOf(id) : id),
+    LIMIT: (counter) => counter.limit,
+    RAISED: (counter) => counter.raised,
+    SPENT: (counter) => counter.spent,
+    HELD: (counter) => counter.held,
+    REMAINING: (counter) => counter.remaining,
+  })
+
+const UNNAMED_ARE = { shared: "share one counter", exempt: "are not counted", block: "are blocked" }
+
+const budgetNamed = async (call: Call, name: string) =>
+  call("GET /v1/admin/budgets/:id", { id: await budgetIdOf(call, name) })
 
 const get = ownerCommand(
   "budgets get",
   { about: "Show one budget, with its fullest counters.", examples: ["ID"], takes: { id } },
   async (call, { id, json }) => {
-    const budget = await call("GET /v1/admin/budgets/:id", { id: id.trim() })
+    const budget = await budgetNamed(call, id)
     const labelOf = await keyLabels(call)
-    const counters = table(budget.entities, {
-      [budget.entity_type.toUpperCase()]: ({ entity_id: id }) => (budget.entity_type === "api_key" ? labelOf(id) : id),
-      RAISED: (counter) => counter.raised,
-      SPENT: (counter) => counter.spent,
-      HELD: (counter) => counter.held,
-      REMAINING: (counter) => counter.remaining,
-    })
+    const { entities, unnamed, alert_at: alertAt, resets_at: resetsAt } = budget
     show(json, budget, () => [
       ...listing([{ ...budget, entities: [] }], labelOf),
-      ...(budget.entities.length > 0 ? ["", ...counters] : []),
-      ...(budget.resets_at === null ? [] : ["", `Resets at ${utc(budget.resets_at)}.`]),
+      ...(entities.length > 0 ? ["", ...counters(budget, entities, labelOf)] : []),
+      "",
+      ...ownLimitsOf(budget),
+      ...(unnamed === null ? [] : [`Requests that name no such ${budget.entity_type} ${UNNAMED_ARE[unnamed]}.`]),
+      alertAt.length === 0 ? "It sends no alerts." : `Alerts at ${alertAt.join("%, ")}%.`,
+      ...(resetsAt === null ? [] : [`Resets at ${utc(resetsAt)}.`]),
+      `Version ${budget.version}.`,
     ])
   },
 )
+
+const entities = ownerCommand(
+  "budgets entities",
+  {
+    about: "List a budget's entities: those that have used it this period, or have a limit of their own.",
+    examples: ["customers", "customers --search big"],
+    takes: {
+      id,
+      search: optional(text("search", "TEXT", "Only those whose id contains this.")),
+      limit: optional(whole("limit", 1, 100_000, "How many to list, in the order of their ids (50).")),
+      cursor: paging.cursor,
+    },
+  },
+  async (call, { id, search, limit = 50, cursor, json }) => {
+    const budget = await budgetNamed(call, id)
+    const labelOf = await keyLabels(call)
+    const page = await gather(
+      (query) => call("GET /v1/admin/budgets/:id/entities", { id: budget.id, query: { ...query, search } }),
+      limit,
+      cursor,
+    )
+    show(json, page, ({ data }) =>
+      data.length === 0 ? ["No entities."] : [...counters(budget, data, labelOf), ...moreAfter(page)],
+    )
+  },
+)
+
+/** The last = divides them, since a tag has one of its own. */
+const readEntityLimit = (pair: string): Either.Either<readonly [string, string | null], string> => {
+  const [, entity, amount] = /^\s*(\S.*?)\s*=([^=]*)$/s.exec(pair) ?? []
+  if (entity === undefined || amount === undefined) return Either.left(`must be ID=USD, not ${quoted(pair)}.`)
+  if (amount.trim().toLowerCase() === "default") return Either.right([entity, null])
+  return Either.map(readAmount(amount), (usd) => [entity, usd])
+}
+
+const entityLimits: Part<ReadonlyArray<readonly [string, string | null]>> = {
+  ...repeated("entity-limit", "ID=USD", "One entity's own limit; ID=default takes it away. May be repeated."),
+  read: (typed) => Either.mapLeft(Either.all(typed.map(readEntityLimit)), (reason) => `--entity-limit: ${reason}`),
+}
+
+const readPercents = (typed: string): Either.Either<ReadonlyArray<string> | null, string> => {
+  const word = typed.trim().toLowerCase()
+  if (word === "default" || word === "none") return Either.right(word === "none" ? [] : null)
+  return /^\d+%?([\s,]+\d+%?)*$/.test(word)
+    ? Either.right(word.match(/\d+/g))
+    : Either.left(`must be whole percentages such as 50,90, or none, or default; not ${quoted(typed)}.`)
+}
+
+const settings = {
+  name: optional(text("name", "NAME", "A name of its own, which commands take in place of the id.")),
+  interval: optional(keyword("reset-interval", [...INTERVALS, "never"], "The calendar period (never).")),
+  zone: optional(text("time-zone", "ZONE", "Where the periods begin, such as Europe/Paris (UTC).")),
+  policy: optional(keyword("policy", BUDGET_POLICIES, "Over the limit: block (the default), ask, or only notify.")),
+  entityLimits,
+  unnamed: optional(keyword("unnamed", UNNAMED, "Where each entity is counted apart, for requests that name none.")),
+  alertAt: optional(
+    valued("alert-at", "PERCENTS", "When to notify: such as 50,90, or none, or default.", readPercents),
+  ),
+}
+
+const fieldsOf = async (call: Call, entityType: string, given: Given<typeof settings>) => {
+  const keys = entityType === "api_key" && given.entityLimits.length > 0 ? (await allKeys(call)).data : null
+  const limits = new Map<string, string | null>()
+  for (const [name, amount] of given.entityLimits) {
+    const entity = keys === null ? name : keyIdAmong(keys, name)
+    if (limits.has(entity)) throw mistyped(`--entity-limit: ${quoted(name)} is given twice.`)
+    limits.set(entity, amount)
+  }
+  return {
+    name: given.name,
+    reset_interval: given.interval === "never" ? null : given.interval,
+    time_zone: given.zone,
+    policy: given.policy,
+    entity_limits: limits.size === 0 ? undefined : Object.fromEntries(limits),
+    unnamed: given.unnamed,
+    alert_at: given.alertAt,
+  }
+}
 
 const create = ownerCommand(
   "budgets create",
@@ -92,30 +199,30 @@ const create = ownerCommand(
       "--limit 50 --reset-interval daily",
       "--limit 1,000 --reset-interval monthly --key researcher --policy soft_block",
       "--limit 5 --entity-type session",
+      "--name customers --limit 5 --reset-interval monthly --entity-type customer --entity-limit bigco=500",
       "--limit 20 --reset-interval weekly --entity-type merchant --entity-id openai.com",
     ],
     takes: {
       limit,
-      interval: optional(keyword("reset-interval", [...INTERVALS, "never"], "The calendar period (never).")),
-      zone: optional(text("time-zone", "ZONE", "Where the periods begin, such as Europe/Paris (UTC).")),
       key: optional(text("key", "KEY", "For one agent key, by its id or label.")),
       type: optional(keyword("entity-type", ENTITY_TYPES, "What spends are counted by (org).")),
-      entity: optional(text("entity-id", "ID", "One entity of that type. Without it, each has its own counter.")),
-      policy,
+      entity: optional(
+        text("entity-id", "ID", "One entity of that type, or for a tag KEY=*. Without it, each is counted apart."),
+      ),
+      ...settings,
     },
   },
-  async (call, { limit, interval = "never", zone, key, type, entity, policy, json }) => {
+  async (call, { limit, key, type, entity, json, ...given }) => {
     if (key !== undefined && (type !== undefined || entity !== undefined))
       throw mistyped("Give --key, or --entity-type and --entity-id, not both.")
     if (entity !== undefined && (type ?? "org") === "org")
       throw mistyped("--entity-id needs an --entity-type other than org.")
+    const entityType = key === undefined ? (type ?? "org") : "api_key"
     const body = {
-      entity_type: key === undefined ? (type ?? "org") : "api_key",
+      entity_type: entityType,
       entity_id: key === undefined ? entity : await keyIdOf(call, key),
       limit,
-      reset_interval: interval === "never" ? null : interval,
-      time_zone: zone,
-      policy,
+      ...(await fieldsOf(call, entityType, given)),
     }
     show(json, await call("POST /v1/admin/budgets", { body }), summary("Made"))
   },
@@ -124,25 +231,26 @@ const create = ownerCommand(
 const update = ownerCommand(
   "budgets update",
   {
-    about: "Change a budget's limit or policy.",
-    examples: ["ID --limit 80", "ID --policy warn"],
-    takes: { id, limit: optional(limit), policy },
+    about: "Change a budget. What you leave out stays as it is.",
+    examples: ["ID --limit 80", "ID --policy warn", "customers --entity-limit bigco=500 --entity-limit acme=default"],
+    takes: { id, limit: optional(limit), ...settings, ifMatch },
   },
-  async (call, { id, limit, policy, json }) => {
-    if (limit === undefined && policy === undefined) throw mistyped("Give --limit, --policy or both.")
-    show(
-      json,
-      await call("PATCH /v1/admin/budgets/:id", { id: id.trim(), body: { limit, policy } }),
-      summary("Changed"),
-    )
+  async (call, { id, limit, ifMatch, json, ...given }) => {
+    const budget = await budgetNamed(call, id)
+    const body = { limit, ...(await fieldsOf(call, budget.entity_type, given)) }
+    if (Object.values(body).every((value) => value === undefined))
+      throw mistyped("Give --limit, --policy or another setting to change.")
+    show(json, await call("PATCH /v1/admin/budgets/:id", { id: budget.id, body, ifMatch }), summary("Changed"))
   },
 )
 
 const remove = ownerCommand(
   "budgets delete",
-  { about: "Delete a budget. Its spends stay in the ledger.", examples: ["ID"], takes: { id } },
-  async (call, { id, json }) =>
-    show(json, await call("DELETE /v1/admin/budgets/:id", { id: id.trim() }), ({ id }) => [`Deleted budget ${id}.`]),
+  { about: "Delete a budget. Its spends stay in the ledger.", examples: ["ID"], takes: { id, ifMatch } },
+  async (call, { id, ifMatch, json }) => {
+    const deleted = await call("DELETE /v1/admin/budgets/:id", { id: await budgetIdOf(call, id), ifMatch })
+    show(json, deleted, ({ id }) => [`Deleted budget ${id}.`])
+  },
 )
 
-export const budgets: Family = [list, create, get, update, remove]
+export const budgets: Family = [list, create, get, entities, update, remove]

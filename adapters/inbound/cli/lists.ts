@@ -1,5 +1,5 @@
 import type { Page } from "../../../ports/model/page.ts"
-import type { Call } from "../../sdk/client/call.ts"
+import type { Call, ReplyOf } from "../../sdk/client/call.ts"
 import { CommandFailure, EXIT, quoted } from "./failure.ts"
 import { optional, text, whole } from "./options.ts"
 import type { Lines } from "./output.ts"
@@ -41,9 +41,9 @@ export const keyLabels = async (call: Call): Promise<(id: string) => string> => 
 const folded = (name: string) => name.normalize("NFKC").trim().toLowerCase()
 
 /** The id of the key that was named by its id or its label. A live key outranks a revoked one. */
-export const keyIdOf = async (call: Call, name: string): Promise<string> => {
+export const keyIdAmong = (keys: ReadonlyArray<ReplyOf<"GET /v1/admin/keys/:id">>, name: string): string => {
   const wanted = folded(name)
-  const named = (await allKeys(call)).data.filter(({ id, label }) => id === wanted || folded(label ?? "") === wanted)
+  const named = keys.filter(({ id, label }) => id === wanted || folded(label ?? "") === wanted)
   const live = named.filter((key) => key.revoked_at === null)
   const ids = (live.length > 0 ? live : named).map(({ id }) => id)
   if (ids[0] !== undefined && ids.length === 1) return ids[0]
@@ -52,5 +52,20 @@ export const keyIdOf = async (call: Call, name: string): Promise<string> => {
     ids.length === 0
       ? `No key has the id or label ${quoted(name)}. \`spendgate keys\` lists them.`
       : `${ids.length} keys have the label ${quoted(name)}. Give one of their ids: ${ids.join(", ")}.`,
+  )
+}
+
+export const keyIdOf = async (call: Call, name: string): Promise<string> => keyIdAmong((await allKeys(call)).data, name)
+
+export const allBudgets = (call: Call) => gather((query) => call("GET /v1/admin/budgets", { query }))
+
+/** The id of the budget that was named by its id or its name. */
+export const budgetIdOf = async (call: Call, name: string): Promise<string> => {
+  if (name.trim().startsWith("ns_bgt_")) return name.trim()
+  const found = (await allBudgets(call)).data.find((each) => each.name?.toLowerCase() === name.trim().toLowerCase())
+  if (found !== undefined) return found.id
+  throw new CommandFailure(
+    EXIT.notPossible,
+    `No budget has the id or name ${quoted(name)}. \`spendgate budgets\` lists them.`,
   )
 }

@@ -6,13 +6,14 @@ import { Approval, Rejection } from "../../../core/approvals/decide.ts"
 import { approvals } from "../../../core/approvals/service.ts"
 import { BudgetPatch, NewBudget } from "../../../core/budgets/fields.ts"
 import { budgets } from "../../../core/budgets/service.ts"
+import { policyVersion } from "../../../core/policy/edit.ts"
 import { policies } from "../../../core/policy/service.ts"
 import { InvalidInput } from "../../../ports/model/errors.ts"
 import type { Caller } from "../../../ports/model/key.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { Policy } from "../../../ports/model/policy.ts"
 import { presentAction, presentInboxItem } from "../../wire/action.ts"
-import { presentBudget } from "../../wire/budget.ts"
+import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
 
@@ -64,7 +65,27 @@ export const Owner = {
   deleteBudget: (id: string) => Effect.asVoid(unconditional(budgets.remove(APP, id))),
   /** Oldest first. */
   budgets: Effect.map(allowed(budgets.list(APP, { limit: Infinity })), ({ data }) => data.map(presentBudget).reverse()),
+  budget: (id: string) => allowed(budgetNow({ id })),
+  /** Those that have used the budget this period, or have a limit of their own, 200 at a time and by name. */
+  budgetEntities: (id: string, { search, cursor }: { readonly search?: string; readonly cursor?: string } = {}) =>
+    Effect.map(allowed(budgets.entities(APP, id, { limit: 200, search, cursor })), (page) =>
+      mapPage(page, presentEntity),
+    ),
 
+  /** Writes that fail with a `Conflict`, whose code is `changed_meanwhile`, unless the record still has this version. */
+  ifMatch: (version: string) => {
+    const caller = { ...APP, ifMatch: [version] }
+    return {
+      updateBudget: (id: string, input: typeof BudgetPatch.Encoded) =>
+        given(BudgetPatch, input, (body) => Effect.flatMap(budgets.update(caller, id, body), budgetNow)),
+      deleteBudget: (id: string) => Effect.asVoid(allowed(budgets.remove(caller, id))),
+      setPolicy: (input: typeof Policy.Encoded) => given(Policy, input, (policy) => policies.replace(caller, policy)),
+    }
+  },
+
+  policy: Effect.flatMap(allowed(policies.get(APP)), (policy) =>
+    Effect.map(policyVersion(policy), (version) => ({ policy, version })),
+  ),
   setPolicy: (input: typeof Policy.Encoded) =>
     given(Policy, input, (policy) => unconditional(policies.replace(APP, policy))),
   setFrozen: (frozen: boolean) =>

@@ -9,11 +9,20 @@ export type Routes = { [E in Known as `${E["method"]} ${E["path"]}`]: E }
 
 export type ReplyOf<R extends keyof Routes> = Routes[R]["reply"]["Type"]
 
+interface Conditions {
+  readonly signal?: AbortSignal | undefined
+  /** The version that was read. If the budget, key or policy has changed since, the write fails with `changed_meanwhile`. */
+  readonly ifMatch?: string | undefined
+  /** A POST that is repeated under the same one is made only once. */
+  readonly idempotencyKey?: string | undefined
+  /** Told the version of what a reply shows. Budgets and keys also carry theirs, as `version`; the policy does not. */
+  readonly onVersion?: ((version: string) => void) | undefined
+}
+
 type Input<E extends Endpoint> = (E["path"] extends `${string}:id${string}` ? { readonly id: string } : unknown) & {
   readonly query?: Encoded<E, "query">
   readonly body?: Encoded<E, "body">
-  readonly signal?: AbortSignal | undefined
-}
+} & Conditions
 
 /** An error reply from the server; or, with status 0, no usable reply at all. */
 export class SpendGateError extends Error {
@@ -41,11 +50,10 @@ export type Call = <R extends keyof Routes>(
   ...input: R extends `${string}:id${string}` ? [Input<Routes[R]>] : [Input<Routes[R]>?]
 ) => Promise<ReplyOf<R>>
 
-interface Request {
+interface Request extends Conditions {
   readonly id?: string
   readonly query?: object | undefined
   readonly body?: unknown
-  readonly signal?: AbortSignal | undefined
 }
 
 export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(target, init) }: ClientOptions): Call => {
@@ -54,7 +62,8 @@ export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(targe
   // Checked here because fetch would quote a bad header value, key and all, in its error.
   if (secret !== undefined && !/^[ -~]+$/.test(secret))
     throw new SpendGateError(0, "invalid_api_key", "The key is empty, or has a character that no key has.")
-  const call = async (route: string, { id = "", query = {}, body, signal }: Request = {}) => {
+  const call = async (route: string, request: Request = {}) => {
+    const { id = "", query = {}, body, signal, ifMatch, idempotencyKey, onVersion } = request
     const [method, path = ""] = route.split(" ")
     const search = new URLSearchParams(
       Object.entries(query).filter(([, value]) => value !== undefined && value !== ""),
@@ -64,6 +73,8 @@ export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(targe
       headers: {
         "content-type": "application/json",
         ...(secret !== undefined && { authorization: `Bearer ${secret}` }),
+        ...(ifMatch !== undefined && { "if-match": `"${ifMatch}"` }),
+        ...(idempotencyKey !== undefined && { "idempotency-key": idempotencyKey }),
       },
       body: body === undefined ? undefined : JSON.stringify(body),
       signal,
@@ -72,6 +83,8 @@ export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(targe
       throw new SpendGateError(0, "unreachable", `SpendGate cannot be reached${base && ` at ${base}`}.`, { cause })
     })
     const reply = await response.json().catch(() => undefined)
+    const etag = response.ok && onVersion ? response.headers.get("etag") : null
+    if (etag !== null) onVersion?.(etag.replace(/^(W\/)?"|"$/g, ""))
     if (response.ok && typeof reply === "object" && reply !== null) return reply
     if (typeof reply?.error?.code === "string")
       throw new SpendGateError(response.status, reply.error.code, String(reply.error.message))
