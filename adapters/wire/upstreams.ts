@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
 import type * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
-import { field, Keyword, Text } from "../../ports/model/fields.ts"
+import { field, Keyword, Text, Whole } from "../../ports/model/fields.ts"
 import { readUrl } from "./url.ts"
 
 // The operator's list of upstreams. Every scalar arrives as text, so that `1.10` in an argument stays as it was written.
@@ -41,6 +41,9 @@ const McpEntry = Schema.Struct({
   url: some(Url),
   headers: some(Secrets(HeaderValue)),
   merchant: some(Text(253)),
+  timeout_seconds: some(Whole(1, 3600)),
+  idle_seconds: some(Whole(1, 86_400)),
+  max_sessions: some(Whole(1, 10_000)),
 })
 export type McpEntry = typeof McpEntry.Type
 
@@ -51,8 +54,24 @@ export const UpstreamsFile = Schema.Struct({
 
 type Secrets = Readonly<Record<string, Redacted.Redacted>>
 
+interface Listed {
+  readonly name: string
+  readonly merchant: string
+  readonly timeoutSeconds?: number | undefined
+  readonly idleSeconds?: number | undefined
+  readonly maxSessions?: number | undefined
+}
+
+export interface ToolProgram extends Listed {
+  readonly command: string
+  readonly args: ReadonlyArray<string>
+  readonly env: Secrets
+}
+
+export interface ToolAddress extends Listed {
+  readonly url: string
+  readonly headers: Secrets
+}
+
 /** An MCP server that the operator has listed: a program to run, or an address to call. */
-export type ToolServer = { readonly name: string; readonly merchant: string } & (
-  | { readonly command: string; readonly args: ReadonlyArray<string>; readonly env: Secrets }
-  | { readonly url: string; readonly headers: Secrets }
-)
+export type ToolServer = ToolProgram | ToolAddress

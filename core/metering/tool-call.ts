@@ -5,7 +5,7 @@ import type { JsonObject } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { AuthorizeOptions } from "../gate/authorize.ts"
 import type { Outcome } from "../gate/close.ts"
-import { type ToolServer, toolSpend } from "../gate/tool-access.ts"
+import { type ToolServer, toolAccess, toolSpend } from "../gate/tool-access.ts"
 import { type Held, run } from "./run.ts"
 
 export interface MeteredTool<A, E, R> extends Pick<AuthorizeOptions, "waitMs" | "onWait"> {
@@ -13,6 +13,8 @@ export interface MeteredTool<A, E, R> extends Pick<AuthorizeOptions, "waitMs" | 
   readonly name: string
   readonly arguments: JsonObject
   readonly attribution?: Parameters<typeof toolSpend>[3]
+  /** Run before the call is judged, so that a server that is down uses up no approval and no allowance. */
+  readonly connect?: Effect.Effect<unknown, E, R> | undefined
   /** Sends these very arguments, once. It calls `onSent` as soon as the server may have them. */
   readonly send: (held: Held, onSent: () => void) => Effect.Effect<A, E, R>
   readonly isError: (result: A) => boolean
@@ -20,6 +22,7 @@ export interface MeteredTool<A, E, R> extends Pick<AuthorizeOptions, "waitMs" | 
 
 /** A call that left is charged, since an error does not show that no money moved. */
 export const callTool = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, call: MeteredTool<A, E, R>) {
+  if (call.connect !== undefined && (yield* toolAccess(agent, call.server)).closed === null) yield* call.connect
   const request = yield* toolSpend(call.server, call.name, call.arguments, call.attribution)
   let sent = false
   const onSent = () => {

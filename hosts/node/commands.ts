@@ -31,9 +31,16 @@ export const mcp: Family = [
     {
       about:
         "Serve MCP over standard input and output, as SPENDGATE_API_KEY. With SPENDGATE_URL, relay to that server.",
-      examples: ["", "--data ./spendgate-data"],
-      takes: { data },
+      examples: ["", "--data ./spendgate-data", "--server stripe"],
+      takes: { server: optional(text("server", "NAME", "Relay to this gated tool server at SPENDGATE_URL.")), data },
     },
-    async ({ data }) => (await import("./stdio.ts")).serveMcp(process.env, data),
+    async ({ server, data }) => {
+      const stdio = await import("./stdio.ts")
+      if (server === undefined) return stdio.serveMcp(process.env, data)
+      const name = server.trim().toLowerCase()
+      if (data !== undefined) throw mistyped("Give --server or --data, not both.")
+      if (!/^[a-z0-9-]{1,64}$/.test(name)) throw mistyped("--server must be a name of letters, digits and -.")
+      return stdio.relayToolServer(process.env, name)
+    },
   ),
 ]

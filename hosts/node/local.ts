@@ -4,10 +4,12 @@ import * as Runtime from "effect/Runtime"
 import type { Host } from "../../adapters/inbound/cli/host.ts"
 import type { Handler } from "../../adapters/inbound/http/router.ts"
 import { incomingFrom, responseFrom } from "../../adapters/inbound/http/web-standard.ts"
+import type { ToolServers } from "../../ports/tools.ts"
 import { handlerFrom } from "../service/routes.ts"
 import { SetupError } from "../service/setting.ts"
 import { databaseIn } from "./data-folder.ts"
 import { openService } from "./service.ts"
+import { nodeToolServers } from "./tool-servers.ts"
 
 /**
  * To a server, SPENDGATE_OWNER_KEY says who the owner is. Here it is only the key being presented: passed on, it would
@@ -22,11 +24,13 @@ export const using: Host["using"] = async (folder, use) => {
       `There is no SpendGate database in ${folder}. Check --data and SPENDGATE_DATA, set SPENDGATE_URL to use a server, or run \`spendgate serve\` once to make one.`,
     )
   const { run, runtime, deployment, close } = await openService(settings(), folder)
+  let tools: ToolServers | undefined
   let handler: Handler | undefined
   const fetch = async (path: string, init: RequestInit) => {
-    handler ??= handlerFrom(settings(), deployment, () => Effect.succeed(null))
+    tools ??= nodeToolServers(settings(), runtime)
+    handler ??= handlerFrom(settings(), deployment, () => Effect.succeed(null), tools)
     const incoming = incomingFrom(new Request(new URL(path, "http://localhost"), init), null)
     return responseFrom(await Runtime.runPromise(runtime, handler(incoming)))
   }
-  return use({ run, fetch }).finally(close)
+  return use({ run, fetch }).finally(() => Promise.all([tools?.close(), close()]))
 }

@@ -3,11 +3,13 @@ import { greeting } from "../../adapters/inbound/cli/greeting.ts"
 import { nodeAssets } from "../../adapters/inbound/dashboard/node-assets.ts"
 import { readProxies } from "../../adapters/inbound/http/client-address.ts"
 import { listen } from "../../adapters/inbound/http/node-server.ts"
+import type { ToolServers } from "../../ports/tools.ts"
 import { handlerFrom } from "../service/routes.ts"
 import { checked, type Env, read, SetupError, text } from "../service/setting.ts"
 import { keepHeapSmall, signalled } from "./process.ts"
 import { openService } from "./service.ts"
 import { startSlackSocket } from "./slack-socket.ts"
+import { nodeToolServers } from "./tool-servers.ts"
 
 /** How long streams that are under way get to finish at shutdown. */
 const DRAIN_MS = 25_000
@@ -32,9 +34,11 @@ export const serve = async (
   const stopping = signalled()
   const proxies = read(env, trustedProxies)
   const service = await openService(env, folder)
+  let tools: ToolServers | undefined
   try {
     const { runtime, deployment } = service
-    const handler = handlerFrom(env, deployment, nodeAssets(SITE))
+    tools = nodeToolServers(env, runtime)
+    const handler = handlerFrom(env, deployment, nodeAssets(SITE), tools)
     const server = await listen({ host, port, runtime, handler, proxies, publicUrl: deployment.publicUrl }).catch(
       ({ code }: NodeJS.ErrnoException) => {
         throw new SetupError(
@@ -53,6 +57,7 @@ export const serve = async (
     service.endWaits()
     await Promise.all([server.drain(DRAIN_MS), stopSlack()])
   } finally {
+    await tools?.close()
     await service.close()
   }
 }

@@ -1,5 +1,5 @@
 import { serveAgent, stdioAgent } from "../../adapters/inbound/mcp/stdio-agent.ts"
-import { type Env, read, secret, text, url } from "../service/setting.ts"
+import { type Env, read, SetupError, secret, text, url } from "../service/setting.ts"
 import { dataFolder } from "./data-folder.ts"
 import { clientGone, keepHeapSmallest } from "./process.ts"
 import { openService } from "./service.ts"
@@ -23,4 +23,14 @@ export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<
   } finally {
     await service.close(2000)
   }
+}
+
+/** `spendgate mcp --server NAME`. Only a server holds a tool server's credential, so there is no form on a data folder. */
+export const relayToolServer = async (env: Env, name: string): Promise<void> => {
+  const [server, key] = [read(env, url("SPENDGATE_URL")), read(env, secret("SPENDGATE_API_KEY"))]
+  if (server === null || key === null)
+    throw new SetupError("--server needs SPENDGATE_URL, the address of a running server, and SPENDGATE_API_KEY.")
+  keepHeapSmallest()
+  const stopping = clientGone()
+  return (await import("../../adapters/inbound/mcp/stdio-relay.ts")).relayTo(server, key, stopping, name)
 }

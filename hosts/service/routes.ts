@@ -7,18 +7,25 @@ import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/h
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
 import { forOrigins } from "../../adapters/inbound/mcp/origins.ts"
 import { nullspendRoutes } from "../../adapters/inbound/nullspend/routes.ts"
+import { toolRoutes } from "../../adapters/inbound/tools/routes.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
 import { mcpOrigins } from "./mcp.ts"
 import { slackRoutes } from "./notifications.ts"
 import { proxyRoutesFrom } from "./proxy.ts"
 import { type Env, read } from "./setting.ts"
+import { toolServersFrom } from "./tool-servers.ts"
 
 /** Every route, the same on every host. */
-export const handlerFrom = (env: Env, _deployment: DeploymentSettings, assets: Assets): Handler =>
+export const handlerFrom = (
+  env: Env,
+  _deployment: DeploymentSettings,
+  assets: Assets,
+  tools = toolServersFrom(env),
+): Handler =>
   makeHandler(
     withDiscovery([
       ...publicRoutes,
-      ...forOrigins(read(env, mcpOrigins), mcpRoutes),
+      ...forOrigins(read(env, mcpOrigins), [...mcpRoutes, ...toolRoutes(tools)]),
       ...gateRoutes,
       ...proxyRoutesFrom(env),
       ...nullspendRoutes,

@@ -65,6 +65,8 @@ const modelHost = (env: Env, name: string, entry: LlmEntry | undefined, refuse: 
 
 const toolServer = (name: string, entry: McpEntry, refuse: Refuse): ToolServer => {
   const { command, args = [], env = {}, url, headers = {}, merchant = name } = entry
+  const { timeout_seconds: timeoutSeconds, idle_seconds: idleSeconds, max_sessions: maxSessions } = entry
+  const listed = { name, merchant, timeoutSeconds, idleSeconds, maxSessions }
   const without = (kind: string, ...fields: ReadonlyArray<keyof McpEntry>) => {
     for (const field of fields) if (entry[field] !== undefined) refuse([field], `cannot be used with ${kind}`)
   }
@@ -74,13 +76,13 @@ const toolServer = (name: string, entry: McpEntry, refuse: Refuse): ToolServer =
   if (url !== undefined) {
     without("url", "command", "args", "env")
     named("headers", headers, /^[\w!#$%&'*+.^`|~-]+$/, "a header")
-    return { name, merchant, url, headers }
+    return { ...listed, url, headers }
   }
   if (command === undefined) return refuse([], "needs a command or a url")
   if (onWorker()) refuse(["command"], "cannot be run by a Worker; give a url")
   without("command", "headers")
   named("env", env, /^[^=\0]+$/, "a variable")
-  return { name, merchant, command, args, env }
+  return { ...listed, command, args, env }
 }
 
 const decode = problemsOf(UpstreamsFile, "error")

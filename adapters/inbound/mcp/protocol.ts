@@ -19,6 +19,8 @@ export interface Line {
    * for, since clients that share a key may share a request id too, and one could then cancel the other.
    */
   readonly allowCancel: () => void
+  /** Begins the reply now, if it can be a stream, since only by writing does a Worker see that its client has gone. */
+  readonly keepWatch?: (() => void) | undefined
 }
 
 export type McpRequest = Message & Line
@@ -39,6 +41,8 @@ export interface Identity {
 export interface McpServer<R> {
   readonly identity: Effect.Effect<Identity, RpcError, R>
   readonly methods: Readonly<Record<string, (request: McpRequest) => Effect.Effect<Answer, RpcError, R>>>
+  /** Gives each client an id at its handshake. It opens nothing, but keeps one client from cancelling another's call. */
+  readonly namesClients?: boolean
 }
 
 const CACHEABLE = /^server\/discover$|\/list$|^resources\/read$/
@@ -50,11 +54,14 @@ const statelessResult = (method: string, result: JsonObject) => ({
   ...(CACHEABLE.test(method) && { ttlMs: 0, cacheScope: "private" }),
 })
 
-const handshake = <R>({ identity }: McpServer<R>, asked: unknown) => {
+const handshake = <R>({ identity, namesClients }: McpServer<R>, asked: unknown) => {
   const protocolVersion = agreedVersion(asked)
   return Effect.map(identity, (own) => ({
     result: { protocolVersion, ...own },
-    headers: { "MCP-Protocol-Version": protocolVersion },
+    headers: {
+      "MCP-Protocol-Version": protocolVersion,
+      ...(namesClients && { "Mcp-Session-Id": crypto.randomUUID() }),
+    },
   }))
 }
 

@@ -11,7 +11,7 @@ import { listen, write } from "./stdio-lines.ts"
 import { headersFor } from "./versions.ts"
 
 /** For every message but a tool call, which may rightly wait hours for a human. */
-const QUIET_LIMIT_MS = 30_000
+const QUIET_LIMIT_MS = 45_000
 /** How long, once the client has gone, the calls already sent get to be answered. */
 const GRACE_MS = 5000
 
@@ -45,8 +45,14 @@ interface Flight {
   waiting: boolean
 }
 
-/** Carries a stdio client's messages to a server's `/mcp`, until `stopping`. Each request gets one answer. */
-export const relayTo = async (url: string, key: Redacted.Redacted | null, stopping: Promise<void>): Promise<void> => {
+/** Carries a stdio client's messages to a server's `/mcp`, or the tool server of this name, until `stopping`. Each request gets one answer. */
+export const relayTo = async (
+  url: string,
+  key: Redacted.Redacted | null,
+  stopping: Promise<void>,
+  server?: string,
+): Promise<void> => {
+  const address = server === undefined ? `${url}/mcp` : `${url}/mcp/${server}`
   if (key === null) console.error("spendgate: SPENDGATE_API_KEY is not set, so only the public tools are offered.")
   const headers: Record<string, string> = {
     "content-type": "application/json",
@@ -56,18 +62,21 @@ export const relayTo = async (url: string, key: Redacted.Redacted | null, stoppi
 
   /** Gives the server's response, or the reason why it cannot be passed on. */
   const exchange = async (request: Message, flight: Flight): Promise<JsonObject | string | null> => {
-    const response = await post(`${url}/mcp`, headers, request, flight.abort.signal)
+    const response = await post(address, headers, request, flight.abort.signal)
     if (request.id === undefined) {
       response.destroy()
       return null
     }
     flight.waiting = isStream(response)
-    const foreign = `The answer from ${url}/mcp (HTTP ${response.statusCode}) is not MCP. Check SPENDGATE_URL.`
+    const foreign = `The answer from ${address} (HTTP ${response.statusCode}) is not MCP. Check SPENDGATE_URL.`
     try {
       for await (const reply of messagesIn(response)) {
         if (!isRecord(reply)) return foreign
-        if (reply.jsonrpc !== "2.0")
-          return isRecord(reply.error) ? `${foreign} It says: ${String(reply.error.message)}` : foreign
+        if (reply.jsonrpc !== "2.0") {
+          if (!isRecord(reply.error)) return foreign
+          const says = String(reply.error.message)
+          return server === undefined ? `${foreign} It says: ${says}` : `${address} refused: ${says}`
+        }
         if ("method" in reply) {
           write(reply)
           continue
@@ -75,6 +84,8 @@ export const relayTo = async (url: string, key: Redacted.Redacted | null, stoppi
         if (!isRecord(reply.result) && !isRecord(reply.error)) return foreign
         const version = request.method === "initialize" && isRecord(reply.result) && reply.result.protocolVersion
         if (typeof version === "string" && /^[\w-]+$/.test(version)) headers["mcp-protocol-version"] = version
+        const session = request.method === "initialize" && response.headers["mcp-session-id"]
+        if (typeof session === "string") headers["mcp-session-id"] = session
         // A request that the server could not read is refused with no id, which a client would never match.
         return { ...reply, id: request.id }
       }

@@ -51,7 +51,8 @@ const signal = <A = void>() => {
 /** The calls of this process that may be cancelled. A cancellation comes as a request of its own. */
 const cancellers = new Set<{ readonly name: string; readonly cancel: () => void }>()
 
-const callName = (incoming: Incoming, id: unknown) => JSON.stringify([incoming.path, presentedKey(incoming), id])
+const callName = (incoming: Incoming, id: unknown) =>
+  JSON.stringify([incoming.path, presentedKey(incoming), incoming.header("mcp-session-id"), id])
 
 const utf8 = new TextEncoder()
 
@@ -85,6 +86,7 @@ const answer = <R>(
   message: Message,
   notify: Line["notify"] | null,
   cancelled = signal(),
+  keepWatch?: Line["keepWatch"],
 ): Effect.Effect<Responded | null, never, R> => {
   const { id } = message
   if (id === undefined) {
@@ -100,6 +102,7 @@ const answer = <R>(
     progressToken: notify && progressTokenOf(message),
     notify: notify ?? (() => {}),
     allowCancel: () => cancellers.add(canceller),
+    keepWatch,
   }
   return respond(server, { ...message, ...line }).pipe(
     Effect.raceFirst(Effect.as(cancelled.fired, refusal(id, CANCELLED))),
@@ -116,14 +119,15 @@ const answerOne = Effect.fnUntraced(function* <R>(incoming: Incoming, server: Mc
   const [opened, cancelled] = [signal<Reply>(), signal()]
   let stream: ReturnType<typeof eventStream> | undefined
   let ended = false
-  const notify: Line["notify"] = (notification) => {
-    if (ended) return
+  const begin = () => {
+    if (ended) return undefined
     stream ??= eventStream(() => cancelled.fire())
-    stream.notify(notification)
     opened.fire(stream.reply)
+    return stream
   }
+  const notify: Line["notify"] = (notification) => void begin()?.notify(notification)
   // It outlives this handler once the stream has been handed over.
-  const fiber = yield* Effect.forkDaemon(answer(incoming, server, message, notify, cancelled))
+  const fiber = yield* Effect.forkDaemon(answer(incoming, server, message, notify, cancelled, begin))
   fiber.addObserver((exit) => {
     ended = true
     stream?.end(((Exit.isSuccess(exit) && exit.value) || refusal(message.id ?? null, CANCELLED)).response)

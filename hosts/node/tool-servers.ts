@@ -1,0 +1,14 @@
+import * as Effect from "effect/Effect"
+import * as Runtime from "effect/Runtime"
+import type { ToolServers } from "../../ports/tools.ts"
+import type { ServiceRuntime } from "../service/runtime.ts"
+import type { Env } from "../service/setting.ts"
+import { toolServersFrom } from "../service/tool-servers.ts"
+
+/** With child processes, whose standard error goes to the log. */
+export const nodeToolServers = (env: Env, runtime: ServiceRuntime): ToolServers =>
+  toolServersFrom(env, async (program, opening) => {
+    const { connectChild } = await import("../../adapters/outbound/tools/child.ts")
+    const log = (line: string) => void Runtime.runFork(runtime, Effect.logInfo(`mcp ${program.name}: ${line}`))
+    return connectChild(program, log, opening)
+  })
