@@ -1,21 +1,55 @@
 import { expect, it } from "vitest"
-import { complete, press, shows } from "./chromium.ts"
+import { complete, PHONE, press, shows } from "./chromium.ts"
 import { host, open, TOOL } from "./dashboard.ts"
 
-it("approves the request at hand and later ones, up to the amount", async () => {
-  const agent = await host.agent()
+const rules = async () => (await host.owner("GET", "/policy")).rules.filter(({ name }) => name !== "model calls")
+
+const codesOf = async (agent, amount, details = TOOL) => (await agent.spend(amount, details)).reason_codes
+
+it("saved as it opens, passes this key's spends of this kind past the allowance, and no others", async () => {
+  const [agent, other] = [await host.agent({ label: "researcher" }), await host.agent()]
   await agent.spend(10, TOOL)
-  const page = await open("inbox")
+  const page = await open("inbox", PHONE)
   await press(page, /Always allow/)
+  await shows(
+    page.getByRole("dialog"),
+    "researcher may spend up to $10.00 at a time at tools.example and its subdomains, in the category saas, without asking you, as often as its budgets allow.",
+  )
   await press(page, "Save and approve $10.00")
-  await page.getByText("Nothing is waiting for you").waitFor()
-  expect((await agent.spend(10, TOOL)).reason_codes).toEqual(["human_approved"])
-  expect((await agent.spend(9, TOOL)).reason_codes).toEqual(["rule_approve"])
-  expect((await agent.spend(11, TOOL)).reason_codes).toEqual(["needs_review"])
+  await page.getByText("Approved $10.00. Rule saved").waitFor()
+  expect(await codesOf(agent, 10)).toEqual(["human_approved"])
+  for (let again = 0; again < 4; again++) expect(await codesOf(agent, 10)).toEqual(["rule_approve"])
+  expect(await codesOf(agent, 11)).toEqual(["needs_review"])
+  expect(await codesOf(agent, 10, { ...TOOL, category: "infra" })).toEqual(["needs_review"])
+  expect(await codesOf(other, 10)).toEqual(["needs_review"])
 })
 
-it("is offered on a block only where a rule helps, and names the allowance", async () => {
-  const [agent, other, poor] = [await host.agent(), await host.agent(), await host.agent({ limit: 1 })]
+it("saves no rule for a request that has just been rejected", async () => {
+  const { action_id } = await (await host.agent()).spend(10, TOOL)
+  const page = await open("inbox", PHONE)
+  await press(page, /Always allow/)
+  await host.owner("POST", `/actions/${action_id}/reject`)
+  await press(page, "Save and approve $10.00")
+  await shows(page.getByRole("dialog").getByRole("alert"), "already rejected")
+  expect(await rules()).toEqual([])
+})
+
+it.each([
+  { screen: "inbox", amount: 10, submit: "Save and approve $10.00" },
+  { screen: "journal", amount: 40, submit: "Save rule" },
+])("refuses a public suffix in the $screen", async ({ screen, amount, submit }) => {
+  await (await host.agent()).spend(amount, { ...TOOL, merchant: "co.uk" })
+  const page = await open(screen)
+  if (screen === "journal") await page.getByText("$40.00 at co.uk").click()
+  await press(page, /Always allow/)
+  await press(page, submit)
+  await shows(page.getByRole("dialog").getByRole("alert"), "public suffix")
+  expect(await rules()).toEqual([])
+  expect((await host.owner("GET", "/actions?status=approved")).data).toEqual([])
+})
+
+it("is offered on a block only where a rule helps, and says what each change would allow", async () => {
+  const [agent, poor] = [await host.agent(), await host.agent({ limit: 1 })]
   await agent.spend(40, TOOL)
   await poor.spend(5)
   const page = await open("journal")
@@ -26,7 +60,17 @@ it("is offered on a block only where a rule helps, and names the allowance", asy
 
   await page.getByText("$40.00 at tools.example").click()
   await press(page, /Always allow/)
-  await shows(page.getByRole("dialog"), "$40.00 does not fit the key's daily allowance of $25.00")
-  await complete(page, { "Skip the daily allowance": true, "Only for the key": true }, "Save rule")
-  expect([(await agent.spend(40, TOOL)).verdict, (await other.spend(40, TOOL)).verdict]).toEqual(["approve", "block"])
+  const dialog = page.getByRole("dialog")
+  for (const label of ["Only for the key", "Only for this category", "Skip the daily allowance of $25.00"])
+    await dialog.getByLabel(label).uncheck()
+  await shows(dialog, "$40.00 does not fit the allowance")
+  await dialog.getByLabel("Up to, for each spend").fill("$20")
+  await shows(
+    dialog,
+    "Every key may spend up to $20.00 at a time at tools.example and its subdomains, in any category, without asking you, until the day's allowance is used up.",
+  )
+  await complete(page, {}, "Save rule")
+  expect(await rules()).toEqual([
+    { name: "Always allow tools.example", effect: "approve", merchant: "tools.example", amount_up_to: 20 },
+  ])
 })

@@ -1,8 +1,10 @@
+import { useState } from "preact/hooks"
+import type { Call } from "../../../sdk/client/call.ts"
 import { typedDollars, usd } from "../dollars.ts"
-import { call, type ReasonCode } from "./api.ts"
-import { Ask } from "./ask.tsx"
+import { call, type Decision, type ReasonCode, type Rule } from "./api.ts"
+import { Ask, type AskProps } from "./ask.tsx"
 import { Field, Tick } from "./field.tsx"
-import type { Values } from "./form.tsx"
+import type { Saving, Values } from "./form.tsx"
 import { Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
 import { useKeyName, useWorkspace } from "./workspace.ts"
@@ -18,41 +20,74 @@ const REMEDIES: Partial<Record<ReasonCode, readonly [href: string, text: string]
   over_soft_budget: ["#/budgets", "No rule lifts a budget. See the budgets"],
 }
 
-interface Props {
-  readonly merchant: string | null
-  readonly amount: number
+interface Stopped {
+  readonly merchant: string
+  readonly request: Decision["request"]
   readonly keyId: string
-  readonly codes: ReadonlyArray<ReasonCode>
-  /** Approves the request at hand, which a rule alone would leave waiting. */
-  readonly approve?: () => Promise<unknown>
 }
 
-const Allowance = ({ amount, needed }: { amount: number; needed: boolean }) => {
-  const limit = useLoad(() => call("GET /v1/admin/policy")).value?.unattended_daily_limit
-  if (limit === null) return null
-  const size = limit === undefined ? "" : ` of ${usd(limit)}`
+const Bold = ({ text }: { text: string }) => (
+  <b>
+    <Said text={text} />
+  </b>
+)
+
+/**
+ * Starts as narrow as the spend that stopped. It skips the allowance at first, since otherwise that same spend
+ * would be asked about again as soon as the day's allowance ran low.
+ */
+const Terms = ({ merchant, request: { amount, category }, keyId }: Stopped) => {
+  const key = useKeyName()(keyId)
+  const allowance = useLoad(() => call("GET /v1/admin/policy")).value?.unattended_daily_limit
+  const [upTo, setUpTo] = useState(String(amount))
+  const [thisKey, setThisKey] = useState(true)
+  const [thisCategory, setThisCategory] = useState(true)
+  const [skips, setSkips] = useState(true)
+  const most = Number(typedDollars(upTo) || Number.NaN)
   return (
     <>
-      {(needed || amount > (limit ?? amount)) && (
-        <p class="notice warn">
-          {usd(amount)} does not fit the key's daily allowance{size}. Unless the rule skips the allowance, you will
-          still be asked.
-        </p>
-      )}
+      <p class="notice plain terms" role="status">
+        {thisKey ? <Bold text={key} /> : <b>Every key</b>} may spend up to <b>{most >= 0 ? usd(most) : "…"}</b> at a
+        time at <Bold text={merchant} /> and its subdomains, in{" "}
+        {category !== null && thisCategory ? (
+          <>
+            the category <Bold text={category} />
+          </>
+        ) : (
+          <b>any category</b>
+        )}
+        , without asking you,{" "}
+        {skips || allowance === null
+          ? "as often as its budgets allow. With no budget, there is no daily total."
+          : "until the day's allowance is used up."}
+      </p>
+      <Field name="amount_up_to" label="Up to, for each spend" kind="dollars" value={amount} onInput={setUpTo} />
+      <Tick name="key_id" label={`Only for the key “${key}”`} ticked onChange={setThisKey} />
+      {category !== null && <Tick name="category" label="Only for this category" ticked onChange={setThisCategory} />}
       <Tick
         name="skip_allowance"
-        label={`Skip the daily allowance${size}`}
-        hint="Then only your budgets limit how many such spends go through, and an agent can name any merchant it likes."
-        ticked={needed}
+        label={`Skip the daily allowance${typeof allowance === "number" ? ` of ${usd(allowance)}` : ""}`}
+        hint="The merchant and category are the agent's word. A freeze, and your block and ask rules, still apply."
+        ticked
+        onChange={setSkips}
       />
+      {!skips && most > (allowance ?? most) && (
+        <p class="notice warn">{usd(most)} does not fit the allowance, so you will still be asked.</p>
+      )}
     </>
   )
 }
 
+interface Props extends Omit<Stopped, "merchant">, Pick<AskProps, "steady" | "notice" | "gone"> {
+  readonly merchant: string | null
+  readonly codes: ReadonlyArray<ReasonCode>
+  /** For a request that is waiting: approves it and saves the rule, or does neither. */
+  readonly allow?: (call: Call, rule: Omit<Rule, "amount_up_to"> & { amount_up_to: string }) => Promise<unknown>
+}
+
 /** Offers a rule where one would help, and otherwise points at what stands in the way. */
-export const AlwaysAllow = ({ merchant, amount, keyId, codes, approve }: Props) => {
+export const AlwaysAllow = ({ merchant, request, keyId, codes, allow, ...news }: Props) => {
   const { announce } = useWorkspace()
-  const keyName = useKeyName()
   const remedy = codes.map((code) => REMEDIES[code]).find(Boolean)
   if (remedy)
     return (
@@ -61,40 +96,32 @@ export const AlwaysAllow = ({ merchant, amount, keyId, codes, approve }: Props) 
       </a>
     )
   if (merchant === null || !codes.some((code) => LIFTED.includes(code))) return null
-  const save = async (values: Values) => {
-    const upTo = typedDollars(values("amount_up_to"))
-    await call("POST /v1/admin/policy/rules", {
-      body: {
-        name: `Always allow ${merchant}`.slice(0, 120),
-        effect: "approve",
-        merchant,
-        amount_up_to: upTo,
-        key_id: values("this_key") ? keyId : undefined,
-        skip_allowance: values("skip_allowance") ? true : undefined,
-      },
-    })
-    announce(`Rule saved: allow ${merchant} up to ${usd(Number(upTo))}.`)
-    await approve?.()
+  const save = async (values: Values, { call }: Saving) => {
+    const rule = {
+      name: `Always allow ${merchant}`.slice(0, 120),
+      effect: "approve" as const,
+      merchant,
+      category: values("category") ? (request.category ?? undefined) : undefined,
+      key_id: values("key_id") ? keyId : undefined,
+      amount_up_to: typedDollars(values("amount_up_to")),
+      skip_allowance: values("skip_allowance") ? true : undefined,
+    }
+    const saved = await (allow?.(call, rule) ??
+      call("POST /v1/admin/policy/rules", { query: { strict: "true" }, body: rule }))
+    const approved = allow ? `Approved ${usd(request.amount)}. ` : ""
+    announce(`${approved}Rule saved: allow ${merchant} up to ${usd(Number(rule.amount_up_to))}.`)
+    return saved
   }
   return (
     <Ask
-      opener={`Always allow up to ${usd(amount)}…`}
-      look={approve && "quiet"}
-      title="Always allow this merchant"
-      submit={approve ? `Save and approve ${usd(amount)}` : "Save rule"}
+      {...news}
+      opener={`Always allow up to ${usd(request.amount)}…`}
+      look={allow && "quiet"}
+      title="Always allow spends like this"
+      submit={allow ? `Save and approve ${usd(request.amount)}` : "Save rule"}
       onSubmit={save}
     >
-      <p>
-        Spends at{" "}
-        <b>
-          <Said text={merchant} />
-        </b>{" "}
-        and its subdomains will pass whatever their score. A freeze, your block and ask rules, and your budgets still
-        apply.
-      </p>
-      <Field name="amount_up_to" label="Up to, for each spend" kind="dollars" value={amount} />
-      <Tick name="this_key" label={`Only for the key “${keyName(keyId)}”`} />
-      <Allowance amount={amount} needed={codes.includes("unattended_limit")} />
+      <Terms merchant={merchant} request={request} keyId={keyId} />
     </Ask>
   )
 }

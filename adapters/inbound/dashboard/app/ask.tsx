@@ -4,7 +4,7 @@ import { Dialog, useDialogs } from "./dialog.tsx"
 import { Form, type FormProps } from "./form.tsx"
 import { SteadyButton } from "./steady.tsx"
 
-interface AskProps extends Omit<FormProps, "onCancel" | "onDone"> {
+export interface AskProps extends Omit<FormProps, "onCancel" | "onDone"> {
   /** The button's content. */
   readonly opener: ComponentChildren
   readonly look?: string

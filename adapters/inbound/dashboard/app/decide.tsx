@@ -2,7 +2,7 @@ import { useState } from "preact/hooks"
 import type { Call, SpendGateError } from "../../../sdk/client/call.ts"
 import { typedDollars, usd } from "../dollars.ts"
 import { AlwaysAllow } from "./always-allow.tsx"
-import { type Action, call } from "./api.ts"
+import type { Action } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { useAttempt } from "./attempt.ts"
 import { Field, Tick } from "./field.tsx"
@@ -86,13 +86,14 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
             />
           </Ask>
         )}
-        {spend && amount !== null && (
+        {spend && (
           <AlwaysAllow
+            {...news}
             merchant={spend.merchant}
-            amount={amount}
+            request={spend.request}
             keyId={action.key_id}
             codes={spend.reason_codes}
-            approve={() => approve(call)}
+            allow={(call, rule) => answered(call("POST /v1/admin/actions/:id/allow", { id, body: { rule } }))}
           />
         )}
         {outcome && (

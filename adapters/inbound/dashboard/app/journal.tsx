@@ -44,7 +44,7 @@ const Row = ({ entry: { at, actor, type, summary, sequence, decision, detail } }
             {decision.verdict === "block" && (
               <AlwaysAllow
                 merchant={decision.merchant}
-                amount={decision.request.amount}
+                request={decision.request}
                 keyId={actor.id}
                 codes={decision.reason_codes}
               />
