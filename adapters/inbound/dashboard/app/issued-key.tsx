@@ -18,16 +18,17 @@ export const IssuedKey = ({ issued, onClose }: { issued: ReplyOf<"POST /v1/admin
   return (
     <Dialog title={`“${issued.label}” is ready`} onClose={() => setAsked(true)}>
       <div class="form">
-        <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
+        {asked ? (
+          <p class="notice bad" role="alert">
+            Have you saved the key? Once this closes, nobody can see it again.
+          </p>
+        ) : (
+          <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
+        )}
         <Warnings warnings={warningsIn(issued)} />
         <Snippet label={issued.role === "owner" ? "Owner key: keep it from agents" : "Agent key"} text={issued.key} />
         {issued.role === "agent" && (
           <Snippet label="MCP client settings" text={mcpSnippet(location.origin, issued.key)} />
-        )}
-        {asked && (
-          <p class="notice bad" role="alert">
-            Have you saved the key? Once this closes, nobody can see it again.
-          </p>
         )}
         <div class="buttons end">
           <SteadyButton look="primary" onClick={onClose}>
