@@ -43,7 +43,7 @@ it.each([
   if (screen === "journal") await page.getByText("$40.00 at co.uk").click()
   await press(page, /Always allow/)
   await press(page, submit)
-  await shows(page.getByRole("dialog").getByRole("alert"), "public suffix")
+  await shows(page.getByRole("dialog").getByRole("alert"), `anyone can get a domain under "co.uk"`)
   expect(await rules()).toEqual([])
   expect((await host.owner("GET", "/actions?status=approved")).data).toEqual([])
 })

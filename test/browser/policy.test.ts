@@ -14,12 +14,14 @@ it("edits the policy without losing what it does not show, or another owner's ch
   await page.keyboard.press("Enter")
   await eventually(() => noteOf(page, "Amount over")).toContain("must be US dollars")
   await complete(page, { "Amount over": "5" }, "Save rule")
+  await press(page, "Understood")
   await press(page, "New rule")
   await complete(page, { Name: "big", Category: "saas, infra" }, "Save rule")
+  await press(page, "Understood")
   await page.getByLabel("Daily allowance").fill("$40")
   await page.getByLabel("Known merchants").fill("a.example\n\n b.example ")
   await press(page, "Save")
-  await page.getByText("Policy saved.").waitFor()
+  await press(page, "Understood")
   const policy = await host.owner("GET", "/policy")
   expect(policy).toMatchObject({ prices, unattended_daily_limit: 40, known_merchants: ["a.example", "b.example"] })
   expect(policy.rules).toEqual([
@@ -116,4 +118,14 @@ it("refuses JSON that would lose something, and gives the line", async () => {
   const rules = ["a", "b"].map((name) => ({ name, effect: "block", category: name }))
   await save(`\uFEFF${JSON.stringify({ rules })}\r\n`)
   await eventually(async () => (await host.owner("GET", "/policy")).rules).toEqual(rules)
+})
+
+it("shows, and keeps through an edit, the conditions that the form has no field for", async () => {
+  const rule = { name: "web", effect: "approve", tag: "team=web", except: { user: "intern", category: "saas" } }
+  await host.owner("PUT", "/policy", { rules: [rule] })
+  const page = await open("policy")
+  await shows(page.getByRole("listitem"), "tag team=web · except category saas and user intern")
+  await press(page, "Edit")
+  await complete(page, { "Amount up to": "5" }, "Save rule")
+  expect((await host.owner("GET", "/policy")).rules).toEqual([{ ...rule, amount_up_to: 5 }])
 })

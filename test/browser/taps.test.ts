@@ -87,6 +87,8 @@ it.each([
   await host.owner("POST", `/actions/${ids[answered]}/reject`)
   await refresh(page)
   await page.getByRole("region", { name: "Earlier requests" }).waitFor()
+  // As in Safari. Chromium's anchoring may keep the next card still, which would leave nothing to test.
+  await page.evaluate(() => document.documentElement.style.setProperty("overflow-anchor", "none"))
   const clear = await aim(page, button(page, "Clear answered"))
   const before = await centreOf(button(page, "Approve $9.00"))
   const writes = watchWrites(page)

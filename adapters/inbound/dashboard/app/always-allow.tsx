@@ -36,7 +36,7 @@ const Bold = ({ text }: { text: string }) => (
  * Starts as narrow as the spend that stopped. It skips the allowance at first, since otherwise that same spend
  * would be asked about again as soon as the day's allowance ran low.
  */
-const Terms = ({ merchant, request: { amount, category }, keyId }: Stopped) => {
+const Terms = ({ merchant, request: { amount, category, tool }, keyId }: Stopped) => {
   const key = useKeyName()(keyId)
   const allowance = useLoad(() => call("GET /v1/admin/policy")).value?.unattended_daily_limit
   const [upTo, setUpTo] = useState(String(amount))
@@ -48,7 +48,14 @@ const Terms = ({ merchant, request: { amount, category }, keyId }: Stopped) => {
     <>
       <p class="notice plain terms" role="status">
         {thisKey ? <Bold text={key} /> : <b>Every key</b>} may spend up to <b>{most >= 0 ? usd(most) : "…"}</b> at a
-        time at <Bold text={merchant} /> and its subdomains, in{" "}
+        time at <Bold text={merchant} /> and its subdomains,
+        {tool && (
+          <>
+            {" "}
+            with the tool <Bold text={tool.name} />,
+          </>
+        )}{" "}
+        in{" "}
         {category !== null && thisCategory ? (
           <>
             the category <Bold text={category} />
@@ -102,6 +109,8 @@ export const AlwaysAllow = ({ merchant, request, keyId, codes, allow, ...news }:
       effect: "approve" as const,
       merchant,
       category: values("category") ? (request.category ?? undefined) : undefined,
+      server: request.tool?.server,
+      tool: request.tool?.name,
       key_id: values("key_id") ? keyId : undefined,
       amount_up_to: typedDollars(values("amount_up_to")),
       skip_allowance: values("skip_allowance") ? true : undefined,

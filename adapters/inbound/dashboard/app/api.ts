@@ -4,6 +4,7 @@ import type { Session } from "../routes.ts"
 export type Action = ReplyOf<"GET /v1/admin/actions">["data"][number]
 export type Line = Action["budgets"][number]
 export type Budget = ReplyOf<"GET /v1/admin/budgets/:id">
+export type Entity = ReplyOf<"GET /v1/admin/budgets/:id/entities">["data"][number]
 export type Key = ReplyOf<"GET /v1/admin/keys">["data"][number]
 export type Spend = ReplyOf<"GET /v1/admin/spends">["data"][number]
 export type Entry = ReplyOf<"GET /v1/admin/audit">["data"][number]

@@ -1,20 +1,22 @@
 import { roughUsd, usd } from "../dollars.ts"
-import type { Line } from "./api.ts"
+import type { Budget, Line } from "./api.ts"
 import { Said } from "./layout.tsx"
-import { ENTITIES, PERIODS, timeUntil } from "./words.ts"
+import { ENTITIES, entityNoun, isEach, PERIODS, type Scope, timeUntil } from "./words.ts"
 import { useKeyName } from "./workspace.ts"
 
 export const useBudgetName = () => {
   const keyName = useKeyName()
-  return ({ entity_type: type, entity_id: id }: Pick<Line, "entity_type" | "entity_id">) => {
+  return (scope: Scope) => {
+    const { entity_type: type, entity_id: id } = scope
     if (type === "org") return ENTITIES.org
-    if (id === "*") return `Each ${ENTITIES[type].toLowerCase()}`
+    if (isEach(scope)) return `Each ${entityNoun(scope)}`
     return `${ENTITIES[type]}: ${type === "api_key" ? keyName(id) : id}`
   }
 }
 
 interface Props {
-  readonly line: Line
+  /** Given a budget with entities, the figures are its fullest entity's. */
+  readonly line: Line & Partial<Pick<Budget, "entities">>
   readonly name?: string
   /** A spend that is asked for, or an increase, drawn as it would leave the budget. */
   readonly spending?: number
@@ -24,7 +26,8 @@ interface Props {
 export const BudgetBar = ({ line, name, spending, raising }: Props) => {
   const budgetName = useBudgetName()
   const { spent, held, remaining, reset_interval: interval, resets_at: resetsAt } = line
-  const limit = line.limit + line.raised
+  const ownLimit = line.entities?.[0]?.limit ?? line.limit
+  const limit = ownLimit + line.raised
   const scale = Math.max(limit + (raising ?? 0), spent + held + (spending ?? 0)) || 1
   const width = (dollars: number) => ({ width: `${(100 * dollars) / scale}%` })
   const leftMicros = (change: number) => Math.round((limit - spent - held + change) * 1e6)
@@ -41,6 +44,7 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
           </b>{" "}
           <span class="muted limit">
             {usd(line.limit)} {interval ? PERIODS[interval].toLowerCase() : "in total"}
+            {ownLimit !== line.limit && `; ${usd(ownLimit)} for the fullest`}
             {line.raised > 0 && ` + ${usd(line.raised)} granted`}
           </span>
         </span>

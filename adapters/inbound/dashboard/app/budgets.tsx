@@ -1,80 +1,58 @@
 import { useState } from "preact/hooks"
-import { typedDollars } from "../dollars.ts"
-import { allBudgets, type Budget, call } from "./api.ts"
+import { allBudgets, type Budget } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { BudgetBar, useBudgetName } from "./budget-bar.tsx"
-import { Field } from "./field.tsx"
-import type { Values } from "./form.tsx"
+import { deleteBudget, editBudget } from "./budget-edits.ts"
+import { Entities } from "./budget-entities.tsx"
+import { changesTo, mayGoUnnamed, NewScope, Terms, termsFrom, textsOf, Unnamed } from "./budget-fields.tsx"
+import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
-import { Await, Empty, Heading } from "./layout.tsx"
+import { Await, Empty, Heading, Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
-import { ENTITIES, OVER_LIMIT, PERIODS } from "./words.ts"
-import { useAgentChoices } from "./workspace.ts"
+import { Warnings } from "./warnings.tsx"
+import { count, entityNoun, isEach, OVER_LIMIT, UNNAMED } from "./words.ts"
 
-const FROM_THE_KEY = ["org", "api_key", "user"]
+const GONE = "Someone has deleted this budget."
 
-const Entity = () => {
-  const [type, setType] = useState("org")
-  const agents = useAgentChoices()
-  const hint = FROM_THE_KEY.includes(type)
-    ? "Follows from the key, so no agent can avoid it."
-    : "The agent names this in each request, so it could name another."
+const create = (values: Values, { call }: Saving) =>
+  call("POST /v1/admin/budgets", {
+    body: { ...termsFrom(values), entity_type: values("entity_type"), entity_id: values("entity_id") || undefined },
+  })
+
+const Each = ({ budget }: { budget: Budget }) => {
+  const [open, setOpen] = useState(false)
+  const exceptions = Object.keys(budget.entity_limits).length
   return (
-    <>
-      <Field name="entity_type" label="Applies to" choices={ENTITIES} value="org" onChange={setType} hint={hint} />
-      {type === "api_key" && (
-        <Field name="entity_id" label="Which key" choices={{ "*": "Each key, counted apart", ...agents }} />
-      )}
-      {type !== "org" && type !== "api_key" && (
-        <Field
-          name="entity_id"
-          label={`Which ${type}`}
-          placeholder={type === "tag" ? "team=research" : ""}
-          hint={`Leave it blank to give each ${type} a limit of its own.`}
-        />
-      )}
-    </>
+    <details onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        <Said text={`The bar shows the fullest. See each ${entityNoun(budget)}`} />
+        {exceptions > 0 && ` (${count(exceptions, "exception")})`}
+      </summary>
+      {open && <Entities budget={budget} />}
+    </details>
   )
 }
 
-const editable = (values: Values) => ({ limit: typedDollars(values("limit")), policy: values("policy") })
-
-const create = (values: Values) =>
-  call("POST /v1/admin/budgets", {
-    body: {
-      ...editable(values),
-      entity_type: values("entity_type"),
-      entity_id: values("entity_id") || undefined,
-      reset_interval: values("reset_interval") || null,
-      time_zone: values("time_zone") || undefined,
-    },
-  })
-
 const Card = ({ budget }: { budget: Budget }) => {
-  const { id, entities } = budget
-  const budgetName = useBudgetName()
-  const name = budgetName(budget)
+  const { id } = budget
+  const scope = useBudgetName()(budget)
+  const name = budget.name ?? scope
+  const notes = [
+    budget.name !== null && scope,
+    `Over the limit: ${OVER_LIMIT[budget.policy].toLowerCase()}`,
+    mayGoUnnamed(budget) &&
+      budget.unnamed &&
+      `Requests with no ${entityNoun(budget)} ${UNNAMED[budget.unnamed].toLowerCase()}`,
+    budget.reset_interval && budget.time_zone,
+  ]
   return (
     <article class="card stack">
-      <BudgetBar line={budget} />
-      {entities.length > 0 && (
-        <details>
-          <summary>The bar shows the fullest. See all {entities.length}</summary>
-          <div class="stack entities">
-            {entities.map((entity) => (
-              <BudgetBar
-                key={entity.entity_id}
-                line={{ ...budget, ...entity }}
-                name={entity.entity_id === "*" ? "None named" : undefined}
-              />
-            ))}
-          </div>
-        </details>
-      )}
+      <BudgetBar line={budget} name={name} />
+      <Warnings warnings={budget.warnings} />
+      {isEach(budget) && <Each budget={budget} />}
       <div class="spread foot">
         <small class="muted">
-          Over the limit: {OVER_LIMIT[budget.policy].toLowerCase()}
-          {budget.reset_interval && ` · ${budget.time_zone}`}
+          <Said text={notes.filter(Boolean).join(" · ")} />
         </small>
         <div class="buttons">
           <Ask
@@ -82,10 +60,17 @@ const Card = ({ budget }: { budget: Budget }) => {
             look="quiet"
             title={name}
             submit="Save"
-            onSubmit={(values) => call("PATCH /v1/admin/budgets/:id", { id, body: editable(values) })}
+            texts={textsOf(budget)}
+            gone={GONE}
+            onSubmit={(values, { unchanged }) =>
+              editBudget(id, (current) => {
+                unchanged(textsOf(current))
+                return changesTo(current, values)
+              })
+            }
           >
-            <Field name="limit" label="Limit" kind="dollars" value={budget.limit} />
-            <Field name="policy" label="Over the limit" choices={OVER_LIMIT} value={budget.policy} />
+            <Terms zone={budget.time_zone} />
+            <Unnamed scope={budget} />
           </Ask>
           <Ask
             opener="Delete"
@@ -93,9 +78,13 @@ const Card = ({ budget }: { budget: Budget }) => {
             title="Delete this budget?"
             submit="Delete"
             danger
-            onSubmit={() => call("DELETE /v1/admin/budgets/:id", { id })}
+            texts={textsOf(budget)}
+            gone={GONE}
+            onSubmit={(_values, { unchanged }) => deleteBudget(id, (current) => unchanged(textsOf(current)))}
           >
-            <p>“{name}” stops limiting spends at once. The ledger keeps what was spent.</p>
+            <p>
+              “<Said text={name} />” stops limiting spends at once. The ledger keeps what was spent.
+            </p>
           </Ask>
         </div>
       </div>
@@ -117,13 +106,8 @@ export const Budgets = () => (
         submit="Create budget"
         onSubmit={create}
       >
-        <Entity />
-        <div class="pair">
-          <Field name="limit" label="Limit" kind="dollars" />
-          <Field name="reset_interval" label="Resets" choices={{ ...PERIODS, "": "Never" }} value="monthly" />
-          <Field name="policy" label="Over the limit" choices={OVER_LIMIT} value="strict_block" />
-          <Field name="time_zone" label="Time zone" value={Intl.DateTimeFormat().resolvedOptions().timeZone} />
-        </div>
+        <NewScope />
+        <Terms zone={Intl.DateTimeFormat().resolvedOptions().timeZone} />
       </Ask>
     </Heading>
     <Await loaded={useLoad(allBudgets)}>

@@ -82,7 +82,7 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
             <Tick
               name="permanent"
               label="Raise the limit for good"
-              hint="For every period, and for everything that this budget covers."
+              hint="For every period. If the budget counts each customer or key apart, only this one is raised."
             />
           </Ask>
         )}

@@ -8,6 +8,7 @@ import { type Fault, FieldContext } from "./field.tsx"
 import { Problem } from "./layout.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { Warned, warningsIn } from "./warnings.tsx"
+import { sentence } from "./words.ts"
 
 /** A field's trimmed text by its name; "" if it is blank or unticked. */
 export type Values = (name: string) => string
@@ -27,11 +28,13 @@ export interface Saving {
 const faultIn = (form: HTMLFormElement, message: string, blame: string | null): Fault => {
   const [, path = "", rule = ""] = /^(\S+): (.*)$/s.exec(message) ?? []
   const field = path.split(/[.[\]]/).findLast((name) => name !== "" && controlIn(form, name))
-  return field ? { field, message: `This ${rule}.` } : { field: blame, message }
+  if (!field) return { field: blame, message }
+  const predicate = /^(must|is|takes|only|needs|names|changes) /.test(rule)
+  return { field, message: predicate ? `This ${rule}.` : sentence(`${field}: ${rule}`) }
 }
 
 const meanwhile = (changes: ReadonlyArray<Change>) =>
-  `Someone changed this meanwhile. ${changes.map(({ sentence }) => sentence).join(" ")}`
+  `Someone changed this meanwhile. ${changes.map((change) => change.sentence).join(" ")}`
 
 export interface FormProps {
   readonly submit: string

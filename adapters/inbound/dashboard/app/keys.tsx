@@ -1,4 +1,4 @@
-import { call, type Key } from "./api.ts"
+import { call, type Key, rewrite } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { useAttempt } from "./attempt.ts"
 import { useDialogs } from "./dialog.tsx"
@@ -41,7 +41,18 @@ const LockOut = ({ id }: { id: string }) => {
 const Row = ({ apiKey }: { apiKey: Key }) => {
   const { id, label, role, frozen, revoked_at: revokedAt } = apiKey
   const { busy, error, attempt } = useAttempt()
-  const patch = (body: { frozen?: boolean; label?: string }) => call("PATCH /v1/admin/keys/:id", { id, body })
+  // With no `If-Match`: stopping a key must not wait on someone else's edit to it.
+  const freeze = () => call("PATCH /v1/admin/keys/:id", { id, body: { frozen: true } })
+  const edit = (change: (current: Key) => { frozen?: boolean; label?: string }) =>
+    rewrite(
+      (call) => call("GET /v1/admin/keys/:id", { id }),
+      (current, call) => call("PATCH /v1/admin/keys/:id", { id, body: change(current) }),
+    )
+  const rename = (values: Values, { unchanged }: Saving) =>
+    edit((current) => {
+      unchanged({ label: current.label ?? "" })
+      return { label: values("label") }
+    })
   const notes = [
     apiKey.user,
     tagsText(apiKey.tags),
@@ -73,12 +84,12 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
                 look="quiet switch"
                 title={`Let “${label}” spend again?`}
                 submit="Unfreeze"
-                onSubmit={() => patch({ frozen: false })}
+                onSubmit={() => edit(() => ({ frozen: false }))}
               >
                 <p>Its budgets and your policy apply as before.</p>
               </Ask>
             ) : (
-              <SteadyButton look="quiet switch" busy={busy} onClick={() => attempt(() => patch({ frozen: true }))}>
+              <SteadyButton look="quiet switch" busy={busy} onClick={() => attempt(freeze)}>
                 Freeze
               </SteadyButton>
             ))}
@@ -87,9 +98,10 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
             look="quiet"
             title="Rename this key"
             submit="Save"
-            onSubmit={(values) => patch({ label: values("label") })}
+            texts={{ label: label ?? "" }}
+            onSubmit={rename}
           >
-            <Field name="label" label="Name" value={label} hint={`Its id is ${id}.`} />
+            <Field name="label" label="Name" hint={`Its id is ${id}.`} />
           </Ask>
           <Ask
             opener="Revoke"
@@ -118,6 +130,10 @@ export const Keys = () => {
       tags: tagsIn(values("tags")),
     }
     const issued = await call("POST /v1/admin/keys", { body })
+    if (!issued.key)
+      throw new Error(
+        `“${issued.label}” was made the first time, but its secret was lost with the reply. Revoke it, and make another.`,
+      )
     dialogs.open((close) => <IssuedKey issued={issued} onClose={close} />)
   }
   return (

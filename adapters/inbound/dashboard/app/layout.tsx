@@ -53,15 +53,21 @@ export const Await = <A,>({ loaded, children }: { loaded: Loaded<A>; children: (
   )
 }
 
-export const Pager = ({ pages: { number, newer, older } }: { pages: Paged<unknown> }) =>
+interface PagerProps {
+  readonly pages: Paged<unknown>
+  readonly back?: string
+  readonly on?: string
+}
+
+export const Pager = ({ pages: { number, newer, older }, back = "Newer", on = "Older" }: PagerProps) =>
   newer || older ? (
     <nav class="pager" aria-label="Pages">
       <button type="button" disabled={!newer} onClick={newer}>
-        Newer
+        {back}
       </button>
       <span class="muted">Page {number}</span>
       <button type="button" disabled={!older} onClick={older}>
-        Older
+        {on}
       </button>
     </nav>
   ) : null

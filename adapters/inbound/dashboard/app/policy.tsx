@@ -1,4 +1,3 @@
-import { usd } from "../dollars.ts"
 import { call, type Policy, type Rule } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { Field } from "./field.tsx"
@@ -7,7 +6,7 @@ import { Await, Badge, Heading, Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
 import { editPolicy, RULE_GONE, replaceRule, same } from "./policy-edits.ts"
 import { Settings } from "./policy-settings.tsx"
-import { EFFECTS, listOf, RuleFields, ruleFrom } from "./rule-fields.tsx"
+import { conditionsOf, EFFECTS, RuleFields, ruleFrom } from "./rule-fields.tsx"
 import { parseStrictly } from "./strict-json.ts"
 import { useKeyName } from "./workspace.ts"
 
@@ -15,16 +14,7 @@ const TONES = { approve: "good", ask_human: "warn", block: "bad" } as const
 
 const RuleRow = ({ rule }: { rule: Rule }) => {
   const keyName = useKeyName()
-  const named = (label: string, values: ReadonlyArray<string>) => values.length > 0 && `${label} ${values.join(" or ")}`
-  const conditions = [
-    named("at", listOf(rule.merchant)),
-    named("category", listOf(rule.category)),
-    named("key", listOf(rule.key_id).map(keyName)),
-    named("model", listOf(rule.model)),
-    named("source", listOf(rule.source)),
-    rule.amount_over !== undefined && `over ${usd(rule.amount_over)}`,
-    rule.amount_up_to !== undefined && `up to ${usd(rule.amount_up_to)}`,
-  ].filter(Boolean)
+  const conditions = conditionsOf(rule, keyName)
   return (
     <li class="row key">
       <span class="grow">

@@ -79,6 +79,7 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
       </h2>
       <div class="evidence">
         <div class="stack">
+          {action.repeat_of && <p class="notice warn">The agent has asked for this before, and it was rejected.</p>}
           {spend && <Score spend={spend} />}
           {action.kind === "proposal" && (
             <p class="muted">The agent asks before it acts. Approving holds no money and raises no budget.</p>

@@ -1,7 +1,8 @@
-import { typedDollars } from "../dollars.ts"
+import { typedDollars, usd } from "../dollars.ts"
 import type { Rule } from "./api.ts"
 import { Field, Tick } from "./field.tsx"
 import type { Values } from "./form.tsx"
+import { Said } from "./layout.tsx"
 import { useAgentChoices, useKeyName } from "./workspace.ts"
 
 export const EFFECTS = { approve: "Allow", ask_human: "Ask me", block: "Block" }
@@ -23,6 +24,8 @@ export const ruleFrom = (values: Values, before?: Rule) => {
   }
   const dollars = (name: string) => (values(name) === "" ? undefined : typedDollars(values(name)))
   return {
+    // Dropping a condition that has no field here would widen the rule.
+    ...before,
     name: values("name"),
     effect: values("effect"),
     merchant: list("merchant"),
@@ -36,9 +39,39 @@ export const ruleFrom = (values: Values, before?: Rule) => {
   }
 }
 
+const CONDITIONS = {
+  merchant: "at",
+  category: "category",
+  key_id: "key",
+  model: "model",
+  source: "source",
+  tag: "tag",
+  user: "user",
+  payee: "payee",
+  server: "server",
+  tool: "tool",
+} as const
+
+type Conditions = Pick<Rule, keyof typeof CONDITIONS | "amount_over" | "amount_up_to" | "except">
+
+export const conditionsOf = (conditions: Conditions, keyName: (id: string) => string): ReadonlyArray<string> => {
+  const { amount_over: over, amount_up_to: upTo, except = [] } = conditions
+  return [
+    ...Object.entries(CONDITIONS).flatMap(([name, label]) => {
+      const values = listOf(conditions[name as keyof typeof CONDITIONS])
+      return values.length === 0 ? [] : `${label} ${(name === "key_id" ? values.map(keyName) : values).join(" or ")}`
+    }),
+    ...(over === undefined ? [] : [`over ${usd(over)}`]),
+    ...(upTo === undefined ? [] : [`up to ${usd(upTo)}`]),
+    ...[except].flat().map((each) => `except ${conditionsOf(each, keyName).join(" and ")}`),
+  ]
+}
+
 export const RuleFields = ({ rule }: { rule?: Rule }) => {
   const keyName = useKeyName()
   const [keys, sources] = [joined(rule?.key_id), joined(rule?.source)]
+  const { tag, user, payee, server, tool, except } = rule ?? {}
+  const others = conditionsOf({ tag, user, payee, server, tool, except }, keyName)
   return (
     <>
       <div class="pair">
@@ -65,6 +98,11 @@ export const RuleFields = ({ rule }: { rule?: Rule }) => {
         />
       </div>
       <Field name="model" label="Model" value={joined(rule?.model)} placeholder="Any" />
+      {others.length > 0 && (
+        <p class="muted">
+          Kept as they are, and changed with Edit as JSON: <Said text={others.join(" · ")} />
+        </p>
+      )}
       <Tick
         name="skip_allowance"
         label="Skip the daily allowance"

@@ -1,7 +1,7 @@
 import { Dialog } from "./dialog.tsx"
 import { Said } from "./layout.tsx"
 import { SteadyButton } from "./steady.tsx"
-import { count } from "./words.ts"
+import { count, sentence } from "./words.ts"
 
 export const warningsIn = (reply: unknown): ReadonlyArray<string> =>
   (reply as { warnings?: ReadonlyArray<string> } | undefined)?.warnings ?? []
@@ -10,7 +10,7 @@ export const Warnings = ({ warnings }: { warnings: ReadonlyArray<string> }) => (
   <>
     {warnings.map((warning) => (
       <p key={warning} class="notice warn">
-        <Said text={warning} />
+        <Said text={sentence(warning)} />
       </p>
     ))}
   </>

@@ -1,10 +1,14 @@
-import type { Line, ReasonCode } from "./api.ts"
+import type { Budget, Line, ReasonCode } from "./api.ts"
 
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
 
 export const when = (iso: string): string => dateTime.format(new Date(iso))
 
 export const count = (n: number, noun: string): string => `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`
+
+/** One of the API's messages as a sentence, without the bare field name that it may start with. */
+export const sentence = (message: string): string =>
+  message.replace(/^[a-z_]+: (\S)/, (_all, first: string) => first.toUpperCase()).replace(/\.?$/, ".")
 
 export const tagsText = (tags: Readonly<Record<string, string>>): string =>
   Object.entries(tags)
@@ -55,6 +59,22 @@ export const ENTITIES: Readonly<Record<Line["entity_type"], string>> = {
   session: "Session",
   customer: "Customer",
   tag: "Tag",
+}
+
+export type Scope = Pick<Line, "entity_type" | "entity_id">
+
+/** Whether a budget has a counter for each entity: `*`, or `team=*`. */
+export const isEach = ({ entity_type: type, entity_id: id }: Scope): boolean =>
+  type !== "org" && (id === "*" || (type === "tag" && /^[^=]+=\s*\*$/.test(id)))
+
+/** What such a budget counts apart: "customer", or "team" for `team=*`. */
+export const entityNoun = ({ entity_type: type, entity_id: id }: Scope): string =>
+  type === "tag" && id.includes("=") ? id.slice(0, id.indexOf("=")) : ENTITIES[type].toLowerCase()
+
+export const UNNAMED: Readonly<Record<NonNullable<Budget["unnamed"]>, string>> = {
+  shared: "Share one limit",
+  exempt: "Skip this budget",
+  block: "Are blocked",
 }
 
 export const PERIODS: Readonly<Record<NonNullable<Line["reset_interval"]>, string>> = {
