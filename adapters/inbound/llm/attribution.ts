@@ -10,6 +10,12 @@ import type { Incoming } from "../http/message.ts"
 /** NullSpend's, Claude Code's, and Codex's under its present and its former name. */
 const SESSION_HEADERS = ["x-nullspend-session", "x-claude-code-session-id", "session-id", "session_id"]
 
+const CUSTOMER = "x-nullspend-customer"
+const TAGS = "x-nullspend-tags"
+
+/** workerd has already replaced such bytes, so the name would miss its budget and could be taken for another's. */
+const NOT_UTF8 = `must be UTF-8. From JavaScript, put the name in ${TAGS} with JSON's \\u escapes`
+
 const MAX_TAGS = 10
 const MAX_LENGTH = 256
 
@@ -72,16 +78,17 @@ export const attributionOf = (incoming: Incoming, agent: ApiKey): Either.Either<
   if (sessionId !== null && sessionId.length > MAX_LENGTH)
     return Either.left(invalid(String(sessionHeader), `must be at most ${MAX_LENGTH} characters`, "bad_request"))
 
-  const given = tagsIn(textHeader(incoming, "x-nullspend-tags"))
-  const named = textHeader(incoming, "x-nullspend-customer")
-  // Dropping it would let the call past that customer's budget.
-  for (const [where, name] of Object.entries({
-    "x-nullspend-customer": named,
-    "x-nullspend-tags.customer": given.customer,
-  }))
-    if (typeof name === "string" && name.length > MAX_LENGTH)
+  const garbled = [CUSTOMER, TAGS].find((name) => textHeader(incoming, name)?.includes("\uFFFD"))
+  if (garbled !== undefined) return Either.left(invalid(garbled, NOT_UTF8, "bad_request"))
+
+  const given = tagsIn(textHeader(incoming, TAGS))
+  const named = textHeader(incoming, CUSTOMER)
+  const tagged = typeof given.customer === "string" ? given.customer.trim() : ""
+  // A customer is never dropped as a bad tag is, since that would let the call past that customer's budget.
+  for (const [where, name] of Object.entries({ [CUSTOMER]: named ?? "", [`${TAGS}.customer`]: tagged }))
+    if (name.length > MAX_LENGTH)
       return Either.left(invalid(where, `must be at most ${MAX_LENGTH} characters`, "bad_request"))
-  const customer = named && storable(named)
+  const customer = storable(named ?? tagged) || null
   const attribution = { sessionId, customer, tags: customer === null ? given.tags : { ...given.tags, customer } }
 
   const { tags } = attribute(agent, { ...NO_ATTRIBUTION, ...attribution }, null)
