@@ -7,6 +7,7 @@ import type { Tags } from "./model/fields.ts"
 import type { StoredEntry } from "./model/journal.ts"
 import type { ApiKey } from "./model/key.ts"
 import type { Page, PageQuery } from "./model/page.ts"
+import type { Dimension } from "./model/report.ts"
 import type { Scope } from "./model/scope.ts"
 import type { Spend, SpendStatus } from "./model/spend.ts"
 import type { Totals, TraceTotal } from "./model/totals.ts"
@@ -31,6 +32,8 @@ export interface SpendFilter {
   readonly tags?: Tags | undefined
   /** Only those that were approved because the gate was observing. */
   readonly observed?: boolean | undefined
+  /** As `valueIn` gives them. Null matches the spends that have none. */
+  readonly values?: ReadonlyArray<readonly [Dimension, string | null]> | undefined
   readonly scope?: Scope | undefined
 }
 

@@ -4,10 +4,10 @@ import { KeyPatch, NewKey, Rotation } from "../../core/access/key-fields.ts"
 import { Approval, Rejection } from "../../core/approvals/decide.ts"
 import { BudgetPatch, NewBudget } from "../../core/budgets/fields.ts"
 import { CorrectionBody } from "../../core/gate/request.ts"
+import { ReportQuery, SpendQuery } from "../../core/reports/query.ts"
 import { ACTION_STATUSES } from "../../ports/model/action.ts"
-import { Flag, field, Instant, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
+import { Flag, field, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
-import { GATE_SOURCES, SPEND_STATUSES } from "../../ports/model/spend.ts"
 import { ActionReply } from "./action.ts"
 import { BudgetReply, EntityReply } from "./budget.ts"
 import { Maybe, PageOf, paging, Strings, Time, Usd } from "./common.ts"
@@ -16,6 +16,7 @@ import { EntryReply } from "./journal.ts"
 import { KeyReply } from "./key.ts"
 import { ObservedReply } from "./observed.ts"
 import { OverviewReply } from "./overview.ts"
+import { ReportReply } from "./report.ts"
 import { SpendReply } from "./spend.ts"
 
 const owner = <const M extends Endpoint["method"], const P extends string, const S extends Partial<Endpoint>>(
@@ -28,17 +29,6 @@ const owner = <const M extends Endpoint["method"], const P extends string, const
 ) => ({ id, method, path: `/v1/admin${path}` as const, access: "owner" as const, deed, summary, ...shapes })
 
 const Paging = Schema.Struct(paging)
-
-export const SpendQuery = Schema.Struct({
-  from: optional(Instant, "Held at or after this time."),
-  to: optional(Instant, "Held before this time."),
-  key_id: optional(Text(128), "Only this key's."),
-  merchant: optional(Text(2048), "Only at this merchant, or its subdomains."),
-  model: optional(Text(200), "Only for this model."),
-  status: optional(Keyword(SPEND_STATUSES), "Only in this state."),
-  source: optional(Keyword([...GATE_SOURCES, "report"]), "Only from this source."),
-  observed: optional(Keyword(["true", "false"]), "true: only those that observe mode let through."),
-})
 
 const Sequence = field(Schema.String, "must be the cursor of the page before", (text) =>
   /^\d{1,15}$/.test(text) ? text : undefined,
@@ -187,6 +177,14 @@ export const ownerApi = {
   listSpends: owner("listSpends", "read", "GET", "/spends", "List spends.", {
     query: Schema.Struct({ ...SpendQuery.fields, ...paging }),
     reply: PageOf(SpendReply),
+  }),
+  getReport: owner("getReport", "read", "GET", "/report", "Sum spends, split by up to three things.", {
+    query: Schema.Struct({
+      ...ReportQuery.fields,
+      limit: optional(Whole(1, 10_000), "How many rows to return (1,000)."),
+      cursor: optional(Sequence, "The cursor of the page before."),
+    }),
+    reply: ReportReply,
   }),
   correctSpend: owner("correctSpend", "configure", "POST", "/spends/:id/correct", "Set what a spend really cost.", {
     body: CorrectionBody,

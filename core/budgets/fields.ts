@@ -24,7 +24,7 @@ import { timeZoneNamed } from "./period.ts"
 
 export const MAX_ENTITY_LIMITS = 5000
 
-const TimeZone = field(Schema.String, "must be an IANA time zone, such as Europe/Paris", (name) =>
+export const TimeZone = field(Schema.String, "must be an IANA time zone, such as Europe/Paris", (name) =>
   name.length <= 64 ? timeZoneNamed(name.trim()) : undefined,
 )
 

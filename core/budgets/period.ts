@@ -24,17 +24,30 @@ const hourAt = (atMs: number, timeZone: string): Period => {
   return { startMs: startMs + shiftMs, endMs: startMs + HOUR_MS }
 }
 
-const calendarPeriodAt = (interval: Interval, timeZone: string, atMs: number): Period => {
-  if (interval === "minutely")
-    return { startMs: atMs - (atMs % MINUTE_MS), endMs: atMs - (atMs % MINUTE_MS) + MINUTE_MS }
-  if (interval === "hourly") return hourAt(atMs, timeZone)
+/** The calendar is walked on the wall clock, and only then placed in time: a day may be 23 or 25 hours long. */
+const periodOnWall = (interval: keyof typeof CALENDAR, timeZone: string, wallMs: number): Period => {
   const [unit, step] = CALENDAR[interval]
-  // The calendar is walked on the wall clock, and only then placed in time: a day may be 23 or 25 hours long.
-  const wallStart = DateTime.startOf(DateTime.unsafeMake(atMs + offsetAt(atMs, timeZone)), unit, { weekStartsOn: 1 })
+  const wallStart = DateTime.startOf(DateTime.unsafeMake(wallMs), unit, { weekStartsOn: 1 })
   const instant = (wall: DateTime.Utc) =>
     DateTime.unsafeMakeZoned(wall, { timeZone, adjustForTimeZone: true, disambiguation: "compatible" }).epochMillis
   return { startMs: instant(wallStart), endMs: instant(DateTime.add(wallStart, step)) }
 }
+
+export const calendarPeriodAt = (interval: Interval, timeZone: string, atMs: number): Period => {
+  if (interval === "minutely")
+    return { startMs: atMs - (atMs % MINUTE_MS), endMs: atMs - (atMs % MINUTE_MS) + MINUTE_MS }
+  if (interval === "hourly") return hourAt(atMs, timeZone)
+  const period = periodOnWall(interval, timeZone, atMs + offsetAt(atMs, timeZone))
+  // Where clocks went back across midnight, the minutes that came again belong to the day that had begun.
+  return atMs < period.endMs ? period : calendarPeriodAt(interval, timeZone, period.endMs)
+}
+
+/** The period that holds a date such as 2026-01-31. */
+export const periodOfDate = (interval: keyof typeof CALENDAR, date: string, timeZone: string): Period =>
+  periodOnWall(interval, timeZone, Date.parse(date))
+
+export const localDate = (atMs: number, timeZone: string): string =>
+  new Date(atMs + offsetAt(atMs, timeZone)).toISOString().slice(0, 10)
 
 /** Time zone arithmetic is slow, and nearly every call asks for the period that the last one did. */
 const latest = new Map<string, Period>()

@@ -2,13 +2,16 @@ import * as Effect from "effect/Effect"
 import { Deployment } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { Records } from "../../ports/records.ts"
+import { Tallies } from "../../ports/tallies.ts"
 import { layerOf, type Methods, traced } from "../ledger/service.ts"
 import { agentPorts } from "./agent-ports.ts"
 import { modelCallsUnlimited, overview } from "./overview.ts"
 import { listJournal, listSpends, observedSpends, storedJournal } from "./records.ts"
+import { report } from "./report.ts"
 import { costliestTraces, totalsOver } from "./spending.ts"
 
 const useCases = traced("Reports", {
+  report,
   spends: listSpends,
   journal: listJournal,
   storedJournal,
@@ -22,5 +25,5 @@ const useCases = traced("Reports", {
 
 /** Where the money went, as far as the caller may see. */
 export class Reports extends Effect.Tag("spendgate/Reports")<Reports, Methods<typeof useCases>>() {
-  static readonly layer = layerOf(Reports, useCases, [Ledger, Records, Deployment])
+  static readonly layer = layerOf(Reports, useCases, [Ledger, Records, Tallies, Deployment])
 }

@@ -13,6 +13,14 @@ export const firstIdAt = (kind: Kind, atMs: number): string => {
   return `${ID_PREFIX[kind]}${hex(time / 2 ** 32)}${hex(time / 2 ** 16)}-${hex(time)}`
 }
 
+/** The latest time that an id can hold. */
+export const LAST_ID_MS = 2 ** 48 - 1
+
+export const timeOf = (id: string): number => {
+  const uuid = id.slice(id.lastIndexOf("_") + 1)
+  return Number.parseInt(uuid.slice(0, 8) + uuid.slice(9, 13), 16)
+}
+
 let sequence = 0
 
 /** A prefixed UUIDv7 of ledger time, so the primary key is also the time index. */

@@ -2,15 +2,14 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { deedsOf } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
+import { filterOf, SpendQuery } from "../../../core/reports/query.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { optional, Text } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { toUsd } from "../../../ports/model/money.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { Maybe, Strings, TagMap, Usd } from "../../wire/common.ts"
-import { SpendQuery } from "../../wire/owner-api.ts"
 import { type Incoming, json, readJson, SMALL_BODY } from "../http/message.ts"
-import { spendFilterOf } from "../http/owner.ts"
 import { open } from "../http/public.ts"
 import { callerOf, type Handled, queryParser, type Route, route } from "../http/route.ts"
 import { endSession, requireOwnOrigin, sessionCookie } from "../http/session.ts"
@@ -83,7 +82,7 @@ const exportSpends: Route = {
       "Cache-Control": "no-store",
       "X-Content-Type-Options": "nosniff",
     }
-    return { status: 200, headers, body: yield* spendsCsv(who, spendFilterOf(yield* parseSpendQuery(incoming))) }
+    return { status: 200, headers, body: yield* spendsCsv(who, yield* filterOf(yield* parseSpendQuery(incoming))) }
   }),
 }
 

@@ -2,16 +2,14 @@ import * as Effect from "effect/Effect"
 import type { IssuedKey } from "../../../core/access/keys.ts"
 import { Access } from "../../../core/access/service.ts"
 import { Approvals } from "../../../core/approvals/service.ts"
-import { merchantLabel } from "../../../core/budgets/labels.ts"
 import { Budgets } from "../../../core/budgets/service.ts"
 import { Gate } from "../../../core/gate/service.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import { policyVersion } from "../../../core/policy/edit.ts"
 import { Policies } from "../../../core/policy/service.ts"
+import { filterOf } from "../../../core/reports/query.ts"
 import { Reports } from "../../../core/reports/service.ts"
-import { merchantId } from "../../../core/scoring/merchant.ts"
 import type { Caller } from "../../../ports/model/key.ts"
-import type { SpendFilter } from "../../../ports/records.ts"
 import { presentAction, presentInboxItem } from "../../wire/action.ts"
 import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage, pageFrom, pageQuery } from "../../wire/common.ts"
@@ -20,20 +18,10 @@ import { presentEntry } from "../../wire/journal.ts"
 import { presentKey } from "../../wire/key.ts"
 import { presentObserved } from "../../wire/observed.ts"
 import { presentOverview } from "../../wire/overview.ts"
-import { ownerApi, type SpendQuery } from "../../wire/owner-api.ts"
+import { ownerApi } from "../../wire/owner-api.ts"
+import { presentReport } from "../../wire/report.ts"
 import { presentSpend } from "../../wire/spend.ts"
 import { type Route, route } from "./route.ts"
-
-export const spendFilterOf = (query: typeof SpendQuery.Type): SpendFilter => ({
-  fromMs: query.from,
-  toMs: query.to,
-  keyId: query.key_id,
-  label: query.merchant === undefined ? undefined : merchantLabel(merchantId(query.merchant)),
-  model: query.model,
-  status: query.status,
-  sources: query.source && [query.source],
-  observed: query.observed === "true",
-})
 
 const versioned = { etag: ({ version }: { readonly version: string }) => Effect.succeed(version) }
 
@@ -134,9 +122,13 @@ const policyRoutes = [
 
 const ledgerRoutes = [
   route(ownerApi.listSpends, ({ key, query }) =>
-    Effect.map(Reports.spends(key, { ...spendFilterOf(query), ...pageQuery(query) }), (page) =>
-      mapPage(page, presentSpend),
+    filterOf(query).pipe(
+      Effect.flatMap((filter) => Reports.spends(key, { ...filter, ...pageQuery(query) })),
+      Effect.map((page) => mapPage(page, presentSpend)),
     ),
+  ),
+  route(ownerApi.getReport, ({ key, query }) =>
+    Effect.map(Reports.report(key, query, { limit: query.limit ?? 1000, cursor: query.cursor }), presentReport),
   ),
   route(ownerApi.correctSpend, ({ key, id, body }) =>
     Effect.map(Gate.correct(key, id, body.amount, body.reason), presentSpend),

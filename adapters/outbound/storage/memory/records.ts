@@ -6,6 +6,7 @@ import type { Counter } from "../../../../ports/model/budget.ts"
 import { firstIdAt } from "../../../../ports/model/id.ts"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import { pageOf } from "../../../../ports/model/page.ts"
+import { valueIn } from "../../../../ports/model/report.ts"
 import { type Scope, withinScope } from "../../../../ports/model/scope.ts"
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { Records, type SpendFilter } from "../../../../ports/records.ts"
@@ -13,7 +14,7 @@ import { firstOf, nameOf, type State } from "./state.ts"
 
 const agrees = <A>(wanted: A | undefined, actual: A) => wanted === undefined || wanted === actual
 
-const passes = (filter: SpendFilter, spend: Spend): boolean =>
+export const passes = (filter: SpendFilter, spend: Spend): boolean =>
   agrees(filter.keyId, spend.keyId) &&
   agrees(filter.status, spend.status) &&
   agrees(filter.provider, reportedAs(spend).provider) &&
@@ -23,6 +24,7 @@ const passes = (filter: SpendFilter, spend: Spend): boolean =>
   agrees(filter.requestId, spend.usage.requestId) &&
   agrees(filter.traceId, spend.usage.traceId) &&
   withinScope(filter.scope, spend.keyId, spend.keyTags) &&
+  (filter.values ?? []).every(([dimension, value]) => valueIn(spend, dimension) === value) &&
   (!filter.observed || spend.wouldHave !== undefined) &&
   (filter.sources?.includes(spend.source) ?? true) &&
   (filter.label === undefined || spend.labels.includes(filter.label)) &&

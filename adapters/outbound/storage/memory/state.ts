@@ -17,6 +17,10 @@ export class Table<A extends { readonly id: string }> {
     return id === undefined ? undefined : this.rows.get(id)
   }
 
+  at(index: number): A | undefined {
+    return this.get(this.ids.at(index))
+  }
+
   put(row: A): void {
     if (!this.rows.has(row.id)) this.ids.splice(this.ids.findLastIndex((id) => id < row.id) + 1, 0, row.id)
     this.rows.set(row.id, row)

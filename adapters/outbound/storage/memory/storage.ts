@@ -8,17 +8,20 @@ import { Payments } from "../../../../ports/payments.ts"
 import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
 import type { Storage } from "../../../../ports/storage.ts"
+import { Tallies } from "../../../../ports/tallies.ts"
 import { memoryLedger } from "./ledger.ts"
 import { memoryOutbox } from "./outbox.ts"
 import { memoryPayments, memoryQuotas, memoryWaitlist } from "./public.ts"
 import { memoryRecords } from "./records.ts"
 import { State } from "./state.ts"
+import { memoryTallies } from "./tallies.ts"
 
 export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<Storage> => {
   const state = new State(keepJournal)
   const uses = new Map<string, number>()
   return Context.make(Ledger, memoryLedger(state)).pipe(
     Context.add(Records, memoryRecords(state)),
+    Context.add(Tallies, memoryTallies(state)),
     Context.add(Outbox, memoryOutbox(state)),
     Context.add(Payments, memoryPayments(state)),
     Context.add(Quotas, memoryQuotas(state)),

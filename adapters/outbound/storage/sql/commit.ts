@@ -1,11 +1,11 @@
 import type { Change, CounterGuard, Receipt } from "../../../../ports/ledger.ts"
 import { type Action, lapsesAtMs } from "../../../../ports/model/action.ts"
 import { type Counter, NEVER } from "../../../../ports/model/budget.ts"
-
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, type TotalsDelta } from "../../../../ports/model/totals.ts"
 import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
 import { editStatements, rewindStatements } from "./edits.ts"
+import { type Counted, stillCounted } from "./recount.ts"
 import { CLOCK_MS, latestActionOf, pendingCountOf, TOTAL_MICROS } from "./standing.ts"
 
 export const MEASURE_COLUMNS = MEASURES.map((measure) =>
@@ -62,7 +62,7 @@ const revisionsFollow = (table: string, records: ReadonlyArray<Spend | Action>):
  * Appends the entry, moving the clock and the total, and aborts the batch unless every guard holds.
  * A repeat of a stored commit must fail on its id, and not on its guards, which are stale by then.
  */
-const appendEntry = (change: Change): Sql => {
+const appendEntry = (change: Change, counted: Counted | undefined): Sql => {
   const {
     entry,
     counterGuards = [],
@@ -76,6 +76,7 @@ const appendEntry = (change: Change): Sql => {
   const held = all([
     sql`(SELECT version FROM settings) = ${entry.settingsVersion} AND ${CLOCK_MS} < ${change.validUntilMs ?? NEVER}
       AND ${TOTAL_MICROS} <= ${NEVER - Math.max(0, totalMicros)}`,
+    counted && stillCounted(counted),
     counterGuards.length > 0 && countersWithin(counterGuards),
     latestAction &&
       sql`(SELECT id || ' ' || revision ${latestActionOf(latestAction.keyId, latestAction.fingerprint)})
@@ -179,17 +180,17 @@ const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => 
 const receiptRows = (receipts: ReadonlyArray<Receipt>) =>
   rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))
 
-export const statementsFor = (change: Change): ReadonlyArray<Sql> => {
+export const statementsFor = (change: Change, counted?: Counted): ReadonlyArray<Sql> => {
   const { entry, counters = [], spends = [], receipts = [], notes = [], totals = [], action, edit, rewind } = change
-  const statements = [appendEntry(change)]
+  const statements = [appendEntry(change, counted)]
   if (counters.length > 0) statements.push(addToCounters(counters))
   if (spends.length > 0) statements.push(putSpends(spends))
   if (receipts.length > 0) statements.push(sql`INSERT INTO receipts SELECT * FROM ${receiptRows(receipts)}`)
   if (notes.length > 0) statements.push(sql`INSERT OR REPLACE INTO receipts SELECT * FROM ${receiptRows(notes)}`)
   if (totals.length > 0) statements.push(...addToTotals(totals))
   if (action) statements.push(putAction(action))
-  if (edit) statements.push(...editStatements(edit, entry.atMs))
-  if (rewind) statements.push(...rewindStatements(rewind, entry.atMs))
+  if (edit) statements.push(...editStatements(edit, change, counted))
+  if (rewind) statements.push(...rewindStatements(rewind, change))
   if (rewind || (edit && !("key" in edit && edit.keepsVersion))) {
     statements.push(sql`UPDATE settings SET version = version + 1, stamp = ${entry.id}`)
   }

@@ -22,6 +22,7 @@ export const d1Driver = (database: D1Binding): Driver => {
     metered: true,
     maxRowBytes: 2_000_000,
     read,
+    scan: read,
     readOne: async (statement) => (await read([statement]))[0]?.[0],
     write: (statements) =>
       batch(statements).then(

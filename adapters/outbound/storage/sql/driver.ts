@@ -3,9 +3,14 @@ import { StorageUnavailable } from "../../../../ports/model/errors.ts"
 
 export type Param = string | number | null
 
+/** Filters combine in more ways than are worth keeping. Past this many, a new text is made afresh each time. */
+const MAX_TEXTS = 50_000
+
+let texts = 0
+
 /**
  * One text, and the texts made by adding to it. Statements of the same shape arrive at the same node, so building
- * one concatenates nothing, and looking up its prepared form hashes nothing. There are few shapes: no text comes from input.
+ * one concatenates nothing, and looking up its prepared form hashes nothing. No text comes from input.
  */
 class Text {
   private readonly longer = new Map<Text | string, Text>()
@@ -16,7 +21,7 @@ class Text {
     let text = this.longer.get(more)
     if (text === undefined) {
       text = new Text(this.value + (typeof more === "string" ? more : more.value))
-      this.longer.set(more, text)
+      if (texts++ < MAX_TEXTS) this.longer.set(more, text)
     }
     return text
   }
@@ -57,6 +62,8 @@ export const all = (conditions: ReadonlyArray<Sql | false | undefined>): Sql => 
   return rest.reduce((whole, next) => sql`${whole} AND ${next}`, first)
 }
 
+export const listOf = (items: ReadonlyArray<Sql>): Sql => items.reduce((whole, next) => sql`${whole}, ${next}`)
+
 /** A list of any length as one parameter: D1 allows only 100. Its items are the column `value`. */
 export const each = (values: ReadonlyArray<unknown>): Sql => sql`json_each(${JSON.stringify(values)})`
 
@@ -89,6 +96,8 @@ export interface Driver {
   readonly readOne: (statement: Sql) => Promise<Row | undefined>
   /** Statements that change nothing, over one snapshot. */
   readonly read: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<ReadonlyArray<Row>>>
+  /** Like `read`, for statements whose work can grow with what is stored. They do not hold up the others. */
+  readonly scan: Driver["read"]
   /** All or none, durably. Any rejection but `Refused` may still have committed. Each statement gives at most one row. */
   readonly write: (statements: ReadonlyArray<Sql>) => Promise<ReadonlyArray<Row | undefined>>
   /** Whether every query is billed to the request that makes it, so that waits must poll sparingly and alone. */
@@ -103,6 +112,12 @@ export const attempt = <A>(query: () => Promise<A>): Effect.Effect<A, StorageUna
 /** Rows take the type that their query's column list promises. */
 export const readRows = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
   attempt(async () => ((await driver.read([statement]))[0] ?? []) as ReadonlyArray<A>)
+
+export const scanRows = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
+  attempt(async () => ((await driver.scan([statement]))[0] ?? []) as ReadonlyArray<A>)
+
+export const scanDocs = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
+  Effect.map(scanRows<{ doc: string }>(driver, statement), (rows) => rows.map(({ doc }): A => JSON.parse(doc)))
 
 export const readDocs = <A>(driver: Driver, statement: Sql): Effect.Effect<ReadonlyArray<A>, StorageUnavailable> =>
   Effect.map(readRows<{ doc: string }>(driver, statement), (rows) => rows.map(({ doc }): A => JSON.parse(doc)))

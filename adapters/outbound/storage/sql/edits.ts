@@ -1,36 +1,7 @@
-import type { BudgetEdit, Rewind, Seed, SettingsEdit } from "../../../../ports/ledger.ts"
-import { firstIdAt } from "../../../../ports/model/id.ts"
+import type { BudgetEdit, Change, Rewind, SettingsEdit } from "../../../../ports/ledger.ts"
 import type { EntityLimitEdit } from "../../../../ports/model/journal.ts"
 import { each, type Sql, sql } from "./driver.ts"
-
-/** The label under which each spend of the period counts. */
-const labelledSpends = ({ match, startMs, unnamedLabel }: Seed): Sql => {
-  const spent = sql`spends.id >= ${firstIdAt("spend", startMs)} AND amount_micros > 0`
-  if ("label" in match) {
-    return sql`SELECT value AS label, status, amount_micros FROM spends, json_each(doc, '$.labels') WHERE ${spent} AND value = ${match.label}`
-  }
-  return sql`SELECT coalesce(value, ${unnamedLabel ?? match.prefix}) AS label, status, amount_micros
-    FROM spends LEFT JOIN json_each(doc, '$.labels') ON instr(value, ${match.prefix}) = 1 AND value <> ${match.prefix}
-    WHERE ${spent} AND (value IS NOT NULL OR ${Number(unnamedLabel !== null)})`
-}
-
-const recount = (budgetId: string, seed: Seed, nowMs: number): ReadonlyArray<Sql> => {
-  const { startMs, endMs, match, unnamedLabel } = seed
-  const skipped =
-    unnamedLabel === null && "prefix" in match
-      ? sql`(instr(label, ${match.prefix}) <> 1 OR label = ${match.prefix})`
-      : 0
-  return [
-    sql`DELETE FROM counters WHERE budget_id = ${budgetId}
-      AND (end_ms <= ${nowMs} OR ${skipped} OR (raised_micros = 0 AND start_ms <> ${startMs}))`,
-    sql`UPDATE counters SET spent_micros = 0, held_micros = 0, alerted_percent = iif(start_ms = ${startMs}, alerted_percent, 0),
-      start_ms = ${startMs}, end_ms = ${endMs} WHERE budget_id = ${budgetId}`,
-    sql`INSERT INTO counters
-      SELECT label, ${budgetId}, ${startMs}, ${endMs}, sum(iif(status = 'settled', amount_micros, 0)), sum(iif(status = 'held', amount_micros, 0)), 0, 0
-      FROM (${labelledSpends(seed)}) WHERE true GROUP BY label
-      ON CONFLICT DO UPDATE SET spent_micros = excluded.spent_micros, held_micros = excluded.held_micros`,
-  ]
-}
+import { type Counted, recountStatements } from "./recount.ts"
 
 const setEntityLimits = (budgetId: string, edits: ReadonlyArray<EntityLimitEdit>): ReadonlyArray<Sql> => {
   const removed = edits.filter(({ limitMicros }) => limitMicros === null).map(({ label }) => label)
@@ -41,13 +12,17 @@ const setEntityLimits = (budgetId: string, edits: ReadonlyArray<EntityLimitEdit>
   ]
 }
 
-const putBudget = ({ budget, seed, entityLimits = [] }: BudgetEdit, nowMs: number): ReadonlyArray<Sql> => [
+const putBudget = (
+  { budget, seed, entityLimits = [] }: BudgetEdit,
+  change: Change,
+  counted?: Counted,
+): ReadonlyArray<Sql> => [
   sql`INSERT OR REPLACE INTO budgets VALUES (${budget.id}, ${JSON.stringify(budget)})`,
-  ...(seed ? recount(budget.id, seed, nowMs) : []),
+  ...(seed ? recountStatements(change, budget.id, seed, counted) : []),
   ...(entityLimits.length > 0 ? setEntityLimits(budget.id, entityLimits) : []),
 ]
 
-export const editStatements = (edit: SettingsEdit, nowMs: number): ReadonlyArray<Sql> => {
+export const editStatements = (edit: SettingsEdit, change: Change, counted?: Counted): ReadonlyArray<Sql> => {
   if ("key" in edit) {
     const { key, secretHash } = edit
     const doc = JSON.stringify(key)
@@ -58,7 +33,7 @@ export const editStatements = (edit: SettingsEdit, nowMs: number): ReadonlyArray
       sql`UPDATE keys SET secret_hash = ${secretHash}, doc = ${doc} WHERE id = ${key.id}`,
     ]
   }
-  if ("budget" in edit) return putBudget(edit, nowMs)
+  if ("budget" in edit) return putBudget(edit, change, counted)
   if ("deletedBudgetId" in edit) {
     return [
       sql`DELETE FROM budgets WHERE id = ${edit.deletedBudgetId}`,
@@ -73,8 +48,8 @@ export const editStatements = (edit: SettingsEdit, nowMs: number): ReadonlyArray
   ]
 }
 
-export const rewindStatements = ({ recounts, carried }: Rewind, nowMs: number): ReadonlyArray<Sql> => [
-  ...recounts.flatMap((edit) => putBudget(edit, nowMs)),
+export const rewindStatements = ({ recounts, carried }: Rewind, change: Change): ReadonlyArray<Sql> => [
+  ...recounts.flatMap((edit) => putBudget(edit, change)),
   sql`UPDATE counters SET start_ms = ${carried.startMs}, end_ms = ${carried.endMs}
-    WHERE budget_id = ${carried.budgetId} AND start_ms > ${nowMs}`,
+    WHERE budget_id = ${carried.budgetId} AND start_ms > ${change.entry.atMs}`,
 ]

@@ -4,6 +4,7 @@ import { GuardRefused, StorageUnavailable } from "../../../../ports/model/errors
 import { statementsFor } from "./commit.ts"
 import { decisionWatch } from "./decisions.ts"
 import { type Driver, Refused, sql, write } from "./driver.ts"
+import { countAhead } from "./recount.ts"
 import { withRetries } from "./retry.ts"
 import { CLOCK_MS, standingReader } from "./standing.ts"
 
@@ -12,8 +13,8 @@ export const sqlLedger = (driver: Driver) => {
 
   /** A failed write may have committed, so it is sent again: the journal's unique id makes it count once. */
   const commit = async (change: Change): Promise<Effect.Effect<void, GuardRefused | StorageUnavailable>> => {
-    const statements = statementsFor(change)
     try {
+      const statements = statementsFor(change, change.edit && (await countAhead(driver, change)))
       await withRetries(() => driver.write(statements))
     } catch (cause) {
       const refusedBy = cause instanceof Refused ? cause.by : null

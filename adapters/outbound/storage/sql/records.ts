@@ -1,53 +1,20 @@
 import * as Effect from "effect/Effect"
 import { type Action, asOf } from "../../../../ports/model/action.ts"
 import type { EntityLimit } from "../../../../ports/model/budget.ts"
-import type { Tags } from "../../../../ports/model/fields.ts"
-import { firstIdAt } from "../../../../ports/model/id.ts"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import type { ApiKey } from "../../../../ports/model/key.ts"
 import { pageOf } from "../../../../ports/model/page.ts"
 import type { Scope } from "../../../../ports/model/scope.ts"
 import type { Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, measuresOf, type Totals, type TraceTotal } from "../../../../ports/model/totals.ts"
-import { type ActionFilter, Records, type SpendFilter } from "../../../../ports/records.ts"
+import { type ActionFilter, Records } from "../../../../ports/records.ts"
 import { MEASURE_COLUMNS } from "./commit.ts"
-import { all, attempt, type Driver, each, raw, readDocs, readRows, type Sql, sql } from "./driver.ts"
+import { all, attempt, type Driver, each, raw, readDocs, type Sql, scanDocs, scanRows, sql } from "./driver.ts"
+import { equal, inScope, spendConditions } from "./spend-filter.ts"
 import { COUNTER_TUPLE, type CounterTuple, counterOf } from "./standing.ts"
 
 /** A journal row as the JSON of a `StoredEntry`. */
 export const STORED_ENTRY = raw(`'{"sequence":' || sequence || ',' || substr(doc, 2)`)
-
-const equal = (column: string, value: string | undefined) => value !== undefined && sql`${raw(column)} = ${value}`
-
-const hasTags = (column: string, tags: Tags): Sql =>
-  sql`NOT EXISTS (SELECT key, value FROM json_each(${JSON.stringify(tags)}) EXCEPT SELECT key, value FROM json_each(${raw(column)}))`
-
-/** As `withinScope`. */
-const inScope = (scope: Scope | undefined, keyId = "key_id", keyTags = "doc -> '$.keyTags'"): Sql | undefined => {
-  if (scope === undefined) return undefined
-  const byKey = sql`${raw(keyId)} IN (SELECT value FROM ${each(scope.keyIds)})`
-  return scope.tags === null ? byKey : sql`iif(${raw(keyTags)} IS NULL, ${byKey}, ${hasTags(keyTags, scope.tags)})`
-}
-
-const spendConditions = (filter: SpendFilter): Sql =>
-  all([
-    filter.fromMs !== undefined && sql`id >= ${firstIdAt("spend", filter.fromMs)}`,
-    filter.toMs !== undefined && sql`id < ${firstIdAt("spend", filter.toMs)}`,
-    // Spelled out, or the partial index is not used.
-    filter.status === "held" ? raw("status = 'held'") : equal("status", filter.status),
-    equal("key_id", filter.keyId),
-    equal("provider", filter.provider),
-    equal("model", filter.model),
-    equal("action_id", filter.actionId),
-    equal("doc ->> '$.sessionId'", filter.sessionId),
-    equal("doc ->> '$.usage.requestId'", filter.requestId),
-    equal("doc ->> '$.usage.traceId'", filter.traceId),
-    filter.sources && sql`doc ->> '$.source' IN (SELECT value FROM ${each(filter.sources)})`,
-    filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
-    filter.tags && hasTags("doc -> '$.tags'", filter.tags),
-    filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),
-    inScope(filter.scope),
-  ])
 
 const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
   if (status === "pending") return sql`status = 'pending' AND lapses_at_ms > ${nowMs}`
@@ -59,7 +26,7 @@ const SUMS = raw(MEASURE_COLUMNS.map((column, index) => `total(${column}) AS ${M
 
 const readTotals = async (driver: Driver, sinceDay: string, scope: Scope | undefined): Promise<Totals> => {
   const recent = sql`FROM daily_totals WHERE day >= ${sinceDay} AND requests > 0 AND ${all([inScope(scope, "kind ->> 0", "kind -> 6")])}`
-  const [days = [], kinds = []] = await driver.read([
+  const [days = [], kinds = []] = await driver.scan([
     sql`SELECT day, estimated, sum(spent_micros) AS spent ${recent} GROUP BY day, estimated ORDER BY day, estimated`,
     sql`SELECT kind, estimated, ${SUMS} ${recent} GROUP BY kind, estimated`,
   ])
@@ -100,7 +67,7 @@ export const sqlRecords = (driver: Driver) => {
       sql`SELECT doc FROM keys INDEXED BY keys_of_organisation WHERE role <> 'free' ORDER BY rowid DESC`,
     ),
     fullestCounters: (budgetIds, nowMs, top) =>
-      readDocs<CounterTuple>(
+      scanDocs<CounterTuple>(
         driver,
         sql`SELECT ${COUNTER_TUPLE} AS doc FROM (
           SELECT counters.*, row_number() OVER (PARTITION BY budget_id
@@ -110,14 +77,14 @@ export const sqlRecords = (driver: Driver) => {
         ) WHERE place <= ${top} ORDER BY budget_id, place`,
       ).pipe(Effect.map((tuples) => tuples.map(counterOf))),
     entityLimits: (budgetIds) =>
-      readRows<EntityLimit>(
+      scanRows<EntityLimit>(
         driver,
         sql`SELECT budget_id AS budgetId, label, limit_micros AS limitMicros FROM entity_limits
           WHERE budget_id IN (SELECT value FROM ${each(budgetIds)}) ORDER BY label`,
       ),
     entityLabels: ({ budgetId, nowMs, containing, limit, cursor = "" }) => {
       const wanted = sql`budget_id = ${budgetId} AND label > ${cursor} AND instr(lower(substr(label, instr(label, ':') + 1)), lower(${containing})) > 0`
-      return readRows<{ label: string }>(
+      return scanRows<{ label: string }>(
         driver,
         sql`SELECT label FROM counters WHERE ${wanted} AND end_ms > ${nowMs}
           UNION SELECT label FROM entity_limits WHERE ${wanted} ORDER BY label LIMIT ${limit + 1}`,
@@ -139,7 +106,7 @@ export const sqlRecords = (driver: Driver) => {
         query.cursor !== undefined && sql`id < ${query.cursor}`,
       ])
       const table = raw(query.status === "pending" ? "actions INDEXED BY actions_pending" : "actions")
-      return readDocs<Action>(
+      return scanDocs<Action>(
         driver,
         sql`SELECT doc FROM ${table} WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
       ).pipe(
@@ -154,25 +121,25 @@ export const sqlRecords = (driver: Driver) => {
     },
     spends: (query) => {
       const where = all([query.cursor !== undefined && sql`id < ${query.cursor}`, spendConditions(query)])
-      return readDocs<Spend>(
+      return scanDocs<Spend>(
         driver,
         sql`SELECT doc FROM spends WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
       ).pipe(Effect.map((spends) => pageOf(spends, query.limit, ({ id }) => id)))
     },
     journal: ({ limit, cursor, scope }) =>
-      readDocs<StoredEntry>(
+      scanDocs<StoredEntry>(
         driver,
         sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence < ${Number(cursor ?? Number.MAX_SAFE_INTEGER)}
           AND ${all([inScope(scope, "doc ->> '$.actor.id'")])} ORDER BY sequence DESC LIMIT ${limit + 1}`,
       ).pipe(Effect.map((entries) => pageOf(entries, limit, ({ sequence }) => String(sequence)))),
     journalAfter: (sequence, limit) =>
-      readDocs<StoredEntry>(
+      scanDocs<StoredEntry>(
         driver,
         sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence > ${sequence} ORDER BY sequence LIMIT ${limit}`,
       ),
     totals: (sinceDay, scope) => attempt(() => readTotals(driver, sinceDay, scope)),
     traces: ({ sinceDay, limit, withEstimated }) =>
-      readRows<TraceTotal>(
+      scanRows<TraceTotal>(
         driver,
         sql`SELECT trace_id AS traceId, sum(spent_micros) AS spentMicros, sum(requests) AS requests FROM trace_totals
           WHERE day >= ${sinceDay} AND requests > 0 AND estimated <= ${Number(withEstimated)}

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import Database from "libsql"
 import { type Driver, Refused, type Row, type Sql, typedError } from "./driver.ts"
 import { migrate } from "./migrate.ts"
+import { sqliteReaders } from "./sqlite-readers.ts"
 
 /** How long one write waits for another process's lock. */
 const LOCK_WAIT_MS = 2000
@@ -122,18 +123,24 @@ const driverOn = (database: Database.Database): SqliteDriver => {
     flushing = queue.length > 0 ? flush() : undefined
   }
 
+  const read: Driver["read"] = (queries) =>
+    whenUnlocked(
+      () =>
+        inTransaction("BEGIN", () =>
+          queries.map((query) => run(query, (statement, params) => statement.all(params) as Array<Row>)),
+        ),
+      LOCK_WAIT_MS,
+    )
+  // No other connection can see a database that has no file.
+  const { file } = database.prepare("PRAGMA database_list").get([]) as { readonly file: string }
+  const readers = file === "" ? undefined : sqliteReaders(file)
+
   return {
     metered: false,
     maxRowBytes: 32_000_000,
     readOne: (query) => whenUnlocked(() => step(query), LOCK_WAIT_MS),
-    read: (queries) =>
-      whenUnlocked(
-        () =>
-          inTransaction("BEGIN", () =>
-            queries.map((query) => run(query, (statement, params) => statement.all(params) as Array<Row>)),
-          ),
-        LOCK_WAIT_MS,
-      ),
+    read,
+    scan: readers?.scan ?? read,
     write: (statements) =>
       new Promise((resolve, reject) => {
         queue.push({ statements, resolve, reject })
@@ -141,6 +148,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
       }),
     close: async () => {
       while (flushing !== undefined) await flushing
+      await readers?.close()
       if (database.open) await emptyLog(database)
       prepared.clear()
       database.close()

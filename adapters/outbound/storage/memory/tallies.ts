@@ -1,0 +1,38 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Order from "effect/Order"
+import { firstIdAt } from "../../../../ports/model/id.ts"
+import { addSums, NO_SUMS, sumsOf, valueIn } from "../../../../ports/model/report.ts"
+import { Tallies, type Tally, type TallyQuery, type TallyRow } from "../../../../ports/tallies.ts"
+import { passes } from "./records.ts"
+import { nameOf, type State } from "./state.ts"
+
+const byValues = Order.mapInput(Arr.getOrder(Order.string), ({ values }: TallyRow) =>
+  values.map((value) => (value === null ? "" : ` ${value}`)),
+)
+
+const tally = (state: State, { filter, periods, by, offset, limit }: TallyQuery): Tally => {
+  const groups = new Map<string, TallyRow>()
+  for (const [period, { startMs, endMs }] of periods.entries()) {
+    for (const spend of state.spends.descending(firstIdAt("spend", endMs), firstIdAt("spend", startMs))) {
+      if (!passes(filter, spend) || (spend.status === "released" && filter.status === undefined)) continue
+      const values = by.map((dimension) => valueIn(spend, dimension))
+      const name = nameOf(period, values)
+      groups.set(name, { period, values, ...addSums(groups.get(name) ?? NO_SUMS, sumsOf(spend)) })
+    }
+  }
+  const rows = [...groups.values()].sort(
+    (a, b) => b.spentMicros - a.spentMicros || b.heldMicros - a.heldMicros || a.period - b.period || byValues(a, b),
+  )
+  return { total: rows.reduce(addSums, NO_SUMS), rows: rows.slice(offset, offset + limit) }
+}
+
+export const memoryTallies = (state: State) =>
+  Tallies.of({
+    tally: (query) => Effect.sync(() => tally(state, query)),
+    span: Effect.sync(() => {
+      const [first, last] = [state.spends.at(0), state.spends.at(-1)]
+      return first && last ? { startMs: first.createdAtMs, endMs: last.createdAtMs + 1 } : null
+    }),
+    metered: false,
+  })

@@ -1,0 +1,114 @@
+import * as Arr from "effect/Array"
+import type { Change, Seed } from "../../../../ports/ledger.ts"
+import { firstIdAt, LAST_ID_MS } from "../../../../ports/model/id.ts"
+import { type Driver, each, raw, type Sql, sql } from "./driver.ts"
+
+/** A label, what was spent under it, and what is held. */
+type LabelSums = readonly [string, number, number]
+
+/** What a period's spends came to, read with no lock. The commit adds only what has happened since. */
+export interface Counted {
+  readonly seed: Seed
+  /** The spends that were summed are those held from the period's start until this time. */
+  readonly beforeMs: number
+  /** The last journal entry at the time. */
+  readonly sequence: number
+  /** Empty once they are stored. */
+  readonly sums: ReadonlyArray<LabelSums>
+}
+
+/** A spend is dated when it is planned. One that lands later than this after that costs the count another try. */
+const LATEST_MS = 3000
+
+const AS_IT_IS = raw("iif(status = 'held', amount_micros, 0)")
+const NO_LONGER = raw("-(doc ->> '$.heldMicros')")
+
+/** Each of these spends, with the label under which it counts. */
+const labelled = ({ match, unnamedLabel }: Seed, which: Sql, held = AS_IT_IS): Sql => {
+  const amounts = sql`iif(status = 'settled', amount_micros, 0) AS spent, ${held} AS held`
+  if ("label" in match) {
+    return sql`SELECT value AS label, ${amounts} FROM spends, json_each(doc, '$.labels') WHERE ${which} AND value = ${match.label}`
+  }
+  return sql`SELECT coalesce(value, ${unnamedLabel ?? match.prefix}) AS label, ${amounts}
+    FROM spends LEFT JOIN json_each(doc, '$.labels') ON instr(value, ${match.prefix}) = 1 AND value <> ${match.prefix}
+    WHERE ${which} AND (value IS NOT NULL OR ${Number(unnamedLabel !== null)} = 1)`
+}
+
+const heldBetween = (fromMs: number, toMs = LAST_ID_MS): Sql =>
+  sql`spends.id >= ${firstIdAt("spend", fromMs)} AND spends.id < ${firstIdAt("spend", toMs)} AND amount_micros > 0`
+
+const count = async (driver: Driver, seed: Seed, beforeMs: number): Promise<Counted> => {
+  const [[head] = [], sums = []] = await driver.scan([
+    sql`SELECT coalesce(max(sequence), 0) AS sequence FROM journal`,
+    sql`SELECT label, sum(spent) AS spent, sum(held) AS held
+      FROM (${labelled(seed, heldBetween(seed.startMs, beforeMs))}) AS counted GROUP BY label`,
+  ])
+  return {
+    seed,
+    beforeMs,
+    sequence: Number(head?.sequence),
+    sums: sums.map(({ label, spent, held }) => [String(label), Number(spent), Number(held)]),
+  }
+}
+
+/** The summed spends that have changed since. */
+const changedSince = ({ seed, sequence, beforeMs }: Counted): Sql =>
+  sql`spends.id IN (SELECT id FROM (SELECT doc ->> '$.event.spendId' AS id FROM journal WHERE sequence > ${sequence}) AS touched
+    WHERE id >= ${firstIdAt("spend", seed.startMs)} AND id < ${firstIdAt("spend", beforeMs)})`
+
+/** A guard. The commit can make up for a hold's first closing; anything rarer is counted again. */
+export const stillCounted = (counted: Counted): Sql =>
+  sql`NOT EXISTS (SELECT 1 FROM journal WHERE sequence > ${counted.sequence} AND (doc ->> '$.event.type' = 'spends.swept'
+        OR (doc ->> '$.event.type' IN ('spend.decided', 'costs.reported') AND doc ->> '$.atMs' < ${counted.beforeMs})))
+      AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND (revision <> 1 OR doc ->> '$.source' = 'report'))`
+
+const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: Counted["sums"], when = raw("true")): Sql =>
+  sql`INSERT INTO counters SELECT value ->> 0, ${budgetId}, ${startMs}, ${endMs}, value ->> 1, value ->> 2, 0, 0 FROM ${each(sums)}
+    WHERE ${when} ON CONFLICT DO UPDATE SET spent_micros = excluded.spent_micros, held_micros = excluded.held_micros`
+
+/** Few enough for a statement to fit in D1; and, where writes are not billed, for no spend to notice one. */
+const ROWS_A_STATEMENT = 4000
+const ROWS_A_WRITE = 200
+
+const isNew = ({ entry }: Change) => entry.event.type === "budget.created"
+
+/** The slow part of a change that seeds a budget. A new budget's counters are stored now, since nothing reads them yet. */
+export const countAhead = async (driver: Driver, change: Change): Promise<Counted | undefined> => {
+  const { edit, entry } = change
+  if (edit === undefined || !("budget" in edit) || edit.seed === undefined) return undefined
+  const { seed, budget } = edit
+  if (seed.startMs >= entry.atMs - LATEST_MS) return undefined
+  const counted = await count(driver, seed, entry.atMs - LATEST_MS)
+  if (!isNew(change)) return counted
+  // A repeat of a stored commit must leave the budget's live counters alone.
+  const unused = sql`NOT EXISTS (SELECT 1 FROM budgets WHERE id = ${budget.id})`
+  for (const sums of Arr.chunksOf(counted.sums, driver.metered ? ROWS_A_STATEMENT : ROWS_A_WRITE))
+    await driver.write([putSums(budget.id, seed, sums, unused)])
+  return { ...counted, sums: [] }
+}
+
+/** Of a budget's counters, keeps only a raise that is still in force, and the alerts of the same period. */
+const emptying = (budgetId: string, { startMs, endMs, match, unnamedLabel }: Seed, nowMs: number) => {
+  const skipped =
+    unnamedLabel === null && "prefix" in match
+      ? sql`(instr(label, ${match.prefix}) <> 1 OR label = ${match.prefix})`
+      : raw("false")
+  return [
+    sql`DELETE FROM counters WHERE budget_id = ${budgetId}
+      AND (end_ms <= ${nowMs} OR ${skipped} OR (raised_micros = 0 AND start_ms <> ${startMs}))`,
+    sql`UPDATE counters SET spent_micros = 0, held_micros = 0, alerted_percent = iif(start_ms = ${startMs}, alerted_percent, 0),
+      start_ms = ${startMs}, end_ms = ${endMs} WHERE budget_id = ${budgetId}`,
+  ]
+}
+
+export const recountStatements = (change: Change, budgetId: string, seed: Seed, counted?: Counted) => {
+  const latest = labelled(seed, heldBetween(counted?.beforeMs ?? seed.startMs))
+  const rest = counted ? sql`${latest} UNION ALL ${labelled(seed, changedSince(counted), NO_LONGER)}` : latest
+  return [
+    ...(isNew(change) ? [] : emptying(budgetId, seed, change.entry.atMs)),
+    ...Arr.chunksOf(counted?.sums ?? [], ROWS_A_STATEMENT).map((some) => putSums(budgetId, seed, some)),
+    sql`INSERT INTO counters SELECT label, ${budgetId}, ${seed.startMs}, ${seed.endMs}, sum(spent), sum(held), 0, 0
+      FROM (${rest}) AS rest WHERE true GROUP BY label ON CONFLICT DO UPDATE
+      SET spent_micros = counters.spent_micros + excluded.spent_micros, held_micros = counters.held_micros + excluded.held_micros`,
+  ]
+}

@@ -1,0 +1,61 @@
+import type { Tags } from "../../../../ports/model/fields.ts"
+import { firstIdAt } from "../../../../ports/model/id.ts"
+import { canonical, type Dimension, type FixedDimension, isFixed, tagNameOf } from "../../../../ports/model/report.ts"
+import type { Scope } from "../../../../ports/model/scope.ts"
+import type { SpendFilter } from "../../../../ports/records.ts"
+import { all, each, raw, type Sql, sql } from "./driver.ts"
+
+export const equal = (column: string, value: string | undefined) =>
+  value !== undefined && sql`${raw(column)} = ${value}`
+
+const hasTags = (column: string, tags: Tags): Sql =>
+  sql`NOT EXISTS (SELECT key, value FROM json_each(${JSON.stringify(tags)}) EXCEPT SELECT key, value FROM json_each(${raw(column)}))`
+
+/** As `withinScope`. */
+export const inScope = (
+  scope: Scope | undefined,
+  keyId = "key_id",
+  keyTags = "doc -> '$.keyTags'",
+): Sql | undefined => {
+  if (scope === undefined) return undefined
+  const byKey = sql`${raw(keyId)} IN (SELECT value FROM ${each(scope.keyIds)})`
+  return scope.tags === null ? byKey : sql`iif(${raw(keyTags)} IS NULL, ${byKey}, ${hasTags(keyTags, scope.tags)})`
+}
+
+const VALUES: Readonly<Record<FixedDimension, string>> = {
+  key: "key_id",
+  user: "nullif(substr(doc ->> '$.labels[1]', 6), '')",
+  customer: "doc ->> '$.customer'",
+  merchant: "doc ->> '$.merchant'",
+  category: "doc ->> '$.category'",
+  model: "iif(doc ->> '$.source' = 'tool', NULL, doc ->> '$.usage.model')",
+  source: "doc ->> '$.source'",
+  tool: "coalesce((doc ->> '$.usage.toolServer') || '/', '') || (doc ->> '$.usage.toolName')",
+}
+
+/** As `valueIn`. A tag's name has no character that a path would have to escape. */
+export const valueFor = (named: Dimension): Sql => {
+  const dimension = canonical(named)
+  return isFixed(dimension) ? raw(VALUES[dimension]) : sql`doc ->> ${`$.tags."${tagNameOf(dimension)}"`}`
+}
+
+export const spendConditions = (filter: SpendFilter): Sql =>
+  all([
+    filter.fromMs !== undefined && sql`spends.id >= ${firstIdAt("spend", filter.fromMs)}`,
+    filter.toMs !== undefined && sql`spends.id < ${firstIdAt("spend", filter.toMs)}`,
+    // Spelled out, or the partial index is not used.
+    filter.status === "held" ? raw("status = 'held'") : equal("status", filter.status),
+    equal("key_id", filter.keyId),
+    equal("provider", filter.provider),
+    equal("model", filter.model),
+    equal("action_id", filter.actionId),
+    equal("doc ->> '$.sessionId'", filter.sessionId),
+    equal("doc ->> '$.usage.requestId'", filter.requestId),
+    equal("doc ->> '$.usage.traceId'", filter.traceId),
+    filter.sources && sql`doc ->> '$.source' IN (SELECT value FROM ${each(filter.sources)})`,
+    filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
+    filter.tags && hasTags("doc -> '$.tags'", filter.tags),
+    filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),
+    ...(filter.values ?? []).map(([dimension, value]) => sql`(${valueFor(dimension)}) IS ${value}`),
+    inScope(filter.scope),
+  ])

@@ -1,0 +1,70 @@
+import * as Effect from "effect/Effect"
+import { firstIdAt, timeOf } from "../../../../ports/model/id.ts"
+import { SUMS, type Sums, sumsFrom } from "../../../../ports/model/report.ts"
+import { Tallies, type TallyQuery } from "../../../../ports/tallies.ts"
+import { all, attempt, type Driver, each, listOf, type Row, raw, type Sql, scanRows, sql } from "./driver.ts"
+import { spendConditions, valueFor } from "./spend-filter.ts"
+
+const money = (condition: string) => `sum(iif(${condition}, amount_micros, 0))`
+
+/** As floats, since agents report these, and a sum of integers could overflow. */
+const tokens = (name: string) => `total(doc ->> '$.usage.${name}')`
+
+/** As `sumsOf`. */
+const AGGREGATES: Readonly<Record<keyof Sums, string>> = {
+  spentMicros: money("status = 'settled'"),
+  heldMicros: money("status = 'held'"),
+  estimatedMicros: money("status = 'settled' AND doc ->> '$.estimated'"),
+  count: "count(*)",
+  inputTokens: tokens("inputTokens"),
+  outputTokens: tokens("outputTokens"),
+  cachedInputTokens: tokens("cachedInputTokens"),
+  reasoningTokens: tokens("reasoningTokens"),
+  wouldBlockMicros: money("doc ->> '$.wouldHave.verdict' = 'block'"),
+  wouldAskMicros: money("doc ->> '$.wouldHave.verdict' = 'ask_human'"),
+}
+
+const OF_GROUP = raw(SUMS.map((name, index) => `${AGGREGATES[name]} AS sum${index}`).join(", "))
+const OF_ALL = raw(SUMS.map((_, index) => `sum(sum${index}) OVER () AS total${index}`).join(", "))
+
+/** Each period is one range of the primary key, so the work is that of the periods' own spends. */
+const statementFor = ({ filter, periods, by, offset, limit }: TallyQuery): Sql => {
+  const ranges = periods.map(({ startMs, endMs }) => [firstIdAt("spend", startMs), firstIdAt("spend", endMs)])
+  const groups = raw(["period", ...by.map((_, index) => `value${index}`)].join(", "))
+  const values = by.map((dimension, index) => sql`${valueFor(dimension)} AS ${raw(`value${index}`)}`)
+  return sql`SELECT *, ${OF_ALL} FROM (
+      SELECT ${listOf([raw("ranges.key AS period"), ...values, OF_GROUP])}
+      FROM ${each(ranges)} AS ranges CROSS JOIN spends ON spends.id >= ranges.value ->> 0 AND spends.id < ranges.value ->> 1
+      WHERE ${all([filter.status === undefined && raw("status <> 'released'"), spendConditions(filter)])}
+      GROUP BY ${groups}
+    ) ORDER BY sum0 DESC, sum1 DESC, ${groups} LIMIT ${limit} OFFSET ${offset}`
+}
+
+const sumsIn = (row: Row | undefined, prefix: string) =>
+  sumsFrom((name) => Number(row?.[`${prefix}${SUMS.indexOf(name)}`] ?? 0))
+
+export const sqlTallies = (driver: Driver) => {
+  const rowsFor = (query: TallyQuery) => scanRows<Row>(driver, statementFor(query))
+  return Tallies.of({
+    tally: Effect.fnUntraced(function* (query) {
+      const rows = yield* rowsFor(query)
+      // The total rides on each row, and a page past the end has none.
+      const [first] = rows.length > 0 || query.offset === 0 ? rows : yield* rowsFor({ ...query, offset: 0, limit: 1 })
+      return {
+        total: sumsIn(first, "total"),
+        rows: rows.map((row) => ({
+          period: Number(row.period),
+          values: query.by.map((_, index) => row[`value${index}`]?.toString() ?? null),
+          ...sumsIn(row, "sum"),
+        })),
+      }
+    }),
+    span: attempt(async () => {
+      const row = await driver.readOne(
+        sql`SELECT (SELECT min(id) FROM spends) AS first, (SELECT max(id) FROM spends) AS last`,
+      )
+      return row?.first ? { startMs: timeOf(String(row.first)), endMs: timeOf(String(row.last)) + 1 } : null
+    }),
+    metered: driver.metered,
+  })
+}

@@ -1,0 +1,72 @@
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { Period } from "../../ports/model/budget.ts"
+import { type InvalidInput, invalid } from "../../ports/model/errors.ts"
+import { LAST_ID_MS } from "../../ports/model/id.ts"
+import type { Caller } from "../../ports/model/key.ts"
+import type { PageQuery } from "../../ports/model/page.ts"
+import type { Dimension, Sums } from "../../ports/model/report.ts"
+import { Tallies } from "../../ports/tallies.ts"
+import { scopeFor } from "../access/authority.ts"
+import { calendarPeriodAt, localDate } from "../budgets/period.ts"
+import { filterOf, type Grouping, groupingsOf, type ReportQuery, zoneOf } from "./query.ts"
+
+export interface ReportRow extends Sums {
+  /** The value of each grouping, or null where a spend has none. */
+  readonly group: Readonly<Record<string, string | null>>
+}
+
+export interface Report {
+  readonly total: Sums
+  /** Largest first. All the pages together sum to the total. */
+  readonly data: ReadonlyArray<ReportRow>
+  readonly cursor: string | null
+  readonly timeZone: string
+  /** Whether the store bills each row read, so that a screen should ask again only seldom. */
+  readonly metered: boolean
+}
+
+/** Ten years of days. */
+const MAX_PERIODS = 3700
+
+const isDimension = (grouping: Grouping): grouping is Dimension => grouping !== "day" && grouping !== "month"
+
+/** The range, cut wherever a local day or month begins. */
+const cut = (range: Period, unit: "daily" | "monthly", zone: string): Either.Either<Array<Period>, InvalidInput> => {
+  const periods: Array<Period> = []
+  for (let startMs = range.startMs; startMs < range.endMs; ) {
+    const endMs = Math.min(calendarPeriodAt(unit, zone, startMs).endMs, range.endMs)
+    if (periods.push({ startMs, endMs }) > MAX_PERIODS)
+      return Either.left(invalid("group_by", `covers at most ${MAX_PERIODS} days or months, so give from and to`))
+    startMs = endMs
+  }
+  return Either.right(periods)
+}
+
+const periodsOf = Effect.fnUntraced(function* (range: Period, groupings: ReadonlyArray<Grouping>, zone: string) {
+  if (groupings.every(isDimension)) return [range]
+  const stored = yield* (yield* Tallies).span
+  if (stored === null) return []
+  const used = { startMs: Math.max(range.startMs, stored.startMs), endMs: Math.min(range.endMs, stored.endMs) }
+  return yield* cut(used, groupings.includes("day") ? "daily" : "monthly", zone)
+})
+
+/** The sum of the spends that the caller may see, split as asked. A spend counts at the time at which it was held. */
+export const report = Effect.fnUntraced(function* (who: Caller, query: ReportQuery, { limit, cursor }: PageQuery) {
+  const scope = yield* scopeFor(who, "read")
+  const { fromMs = 0, toMs = LAST_ID_MS, ...filter } = yield* filterOf(query)
+  if (fromMs >= toMs) return yield* invalid("to", "must be later than from, since it is not itself included")
+  const [groupings, timeZone, offset] = [groupingsOf(query), zoneOf(query), Number(cursor ?? 0)]
+  const by = groupings.filter(isDimension)
+  const periods = yield* periodsOf({ startMs: fromMs, endMs: toMs }, groupings, timeZone)
+  const { tally, metered } = yield* Tallies
+  const { total, rows } = yield* tally({ filter: { ...filter, scope }, periods, by, offset, limit: limit + 1 })
+
+  const dates = periods.map(({ startMs }) => localDate(startMs, timeZone))
+  const data = rows.slice(0, limit).map(({ period, values, ...sums }): ReportRow => {
+    const valueFor = (grouping: Grouping) =>
+      isDimension(grouping) ? values[by.indexOf(grouping)] : dates[period]?.slice(0, grouping === "day" ? 10 : 7)
+    return { group: Object.fromEntries(groupings.map((grouping) => [grouping, valueFor(grouping) ?? null])), ...sums }
+  })
+  return { total, data, cursor: rows.length > limit ? String(offset + limit) : null, timeZone, metered } as Report
+})

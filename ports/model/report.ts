@@ -1,0 +1,74 @@
+import type { Spend } from "./spend.ts"
+
+export const FIXED_DIMENSIONS = ["key", "user", "customer", "merchant", "category", "model", "source", "tool"] as const
+
+export type FixedDimension = (typeof FIXED_DIMENSIONS)[number]
+
+/** What spends can be told apart by, besides their time. */
+export type Dimension = FixedDimension | `tag:${string}`
+
+export const isFixed = (dimension: Dimension): dimension is FixedDimension => !dimension.startsWith("tag:")
+
+export const tagNameOf = (dimension: `tag:${string}`): string => dimension.slice("tag:".length)
+
+/** A spend keeps its key's user only as its second label. */
+export const userOf = ({ labels }: Pick<Spend, "labels">): string | null => labels[1]?.slice("user:".length) || null
+
+const VALUES: Readonly<Record<FixedDimension, (spend: Spend) => string | null | undefined>> = {
+  key: ({ keyId }) => keyId,
+  user: userOf,
+  customer: ({ customer }) => customer,
+  merchant: ({ merchant }) => merchant,
+  category: ({ category }) => category,
+  model: ({ source, usage }) => (source === "tool" ? null : usage.model),
+  source: ({ source }) => source,
+  tool: ({ usage: { toolServer, toolName } }) =>
+    toolName === undefined || toolServer === undefined ? toolName : `${toolServer}/${toolName}`,
+}
+
+/** The first release did not copy a spend's customer into its tags. */
+export const canonical = (dimension: Dimension): Dimension => (dimension === "tag:customer" ? "customer" : dimension)
+
+export const valueIn = (spend: Spend, named: Dimension): string | null => {
+  const dimension = canonical(named)
+  if (isFixed(dimension)) return VALUES[dimension](spend) ?? null
+  const name = tagNameOf(dimension)
+  return Object.hasOwn(spend.tags, name) ? (spend.tags[name] ?? null) : null
+}
+
+export const SUMS = [
+  "spentMicros",
+  "heldMicros",
+  /** The part of `spentMicros` that is an estimate. */
+  "estimatedMicros",
+  "count",
+  "inputTokens",
+  "outputTokens",
+  "cachedInputTokens",
+  "reasoningTokens",
+  /** The part of the money, spent or held, that passed only because the gate was observing. */
+  "wouldBlockMicros",
+  "wouldAskMicros",
+] as const
+
+export type Sums = Readonly<Record<(typeof SUMS)[number], number>>
+
+export const sumsFrom = (value: (name: keyof Sums) => number): Sums =>
+  Object.fromEntries(SUMS.map((name) => [name, value(name)])) as Sums
+
+export const addSums = (a: Sums, b: Sums): Sums => sumsFrom((name) => a[name] + b[name])
+
+export const NO_SUMS = sumsFrom(() => 0)
+
+export const sumsOf = ({ status, amountMicros, estimated, usage, wouldHave }: Spend): Sums => ({
+  spentMicros: status === "settled" ? amountMicros : 0,
+  heldMicros: status === "held" ? amountMicros : 0,
+  estimatedMicros: status === "settled" && estimated ? amountMicros : 0,
+  count: 1,
+  inputTokens: usage.inputTokens ?? 0,
+  outputTokens: usage.outputTokens ?? 0,
+  cachedInputTokens: usage.cachedInputTokens ?? 0,
+  reasoningTokens: usage.reasoningTokens ?? 0,
+  wouldBlockMicros: wouldHave?.verdict === "block" ? amountMicros : 0,
+  wouldAskMicros: wouldHave?.verdict === "ask_human" ? amountMicros : 0,
+})

@@ -1,0 +1,42 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { Period } from "./model/budget.ts"
+import type { StorageUnavailable } from "./model/errors.ts"
+import type { Dimension, Sums } from "./model/report.ts"
+import type { SpendFilter } from "./records.ts"
+
+export interface TallyQuery {
+  /** Released spends are left out, unless `status` asks for them. */
+  readonly filter: Omit<SpendFilter, "fromMs" | "toMs">
+  /** They do not overlap. A spend counts in the one in which it was held. */
+  readonly periods: ReadonlyArray<Period>
+  readonly by: ReadonlyArray<Dimension>
+  readonly offset: number
+  readonly limit: number
+}
+
+export interface TallyRow extends Sums {
+  /** An index into `periods`. */
+  readonly period: number
+  /** One for each of `by`. */
+  readonly values: ReadonlyArray<string | null>
+}
+
+export interface Tally {
+  /** Of all the rows, on whatever page, and from the same snapshot as these. */
+  readonly total: Sums
+  /** By what was spent and then by what is held, descending; then by period and values, null first. */
+  readonly rows: ReadonlyArray<TallyRow>
+}
+
+/** Sums over spends. A store works them out without making any spend wait. */
+export class Tallies extends Context.Tag("spendgate/Tallies")<
+  Tallies,
+  {
+    readonly tally: (query: TallyQuery) => Effect.Effect<Tally, StorageUnavailable>
+    /** From the first spend's time to just after the last's; null while there is none. */
+    readonly span: Effect.Effect<Period | null, StorageUnavailable>
+    /** Whether each query and each row read is billed, so that long reads should be few. */
+    readonly metered: boolean
+  }
+>() {}
