@@ -67,8 +67,9 @@ const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { requ
       : send(call)
   const ask = (asked: SpendRequest, waitMinutes: number) =>
     authorize(key, asked, { waitMs: waitMinutes * MINUTE_MS }).pipe(
-      Effect.tap(({ verdict, spendId }) => {
-        if (verdict === "approve") checker.approvalGiven(key.id, asked, spendId)
+      Effect.tap((decision) => {
+        if (decision.verdict === "approve") checker.approvalGiven(key.id, asked, decision.spendId)
+        else if (decision.unrecorded) checker.refusalUnrecorded(key.id, asked, decision)
       }),
       sendAsIsItsWay,
       Effect.match({

@@ -6,7 +6,7 @@ import type { JournalEvent, StoredEntry } from "../../ports/model/journal.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { formatMicros, type Micros, toMicros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
-import type { SpendRequest, SpendStatus } from "../../ports/model/spend.ts"
+import type { ReasonCode, SpendRequest, SpendStatus } from "../../ports/model/spend.ts"
 import { type Count, countAt, type Limit, makeTallies, roomIn, type Tally } from "./recount.ts"
 import { Violation } from "./violation.ts"
 
@@ -40,6 +40,11 @@ export interface BookedSpend {
 }
 
 type Decided = Extract<JournalEvent, { type: "spend.decided" }>
+
+const REFUSING: Partial<Record<ReasonCode, Limit["policy"]>> = {
+  over_budget: "strict_block",
+  over_soft_budget: "soft_block",
+}
 
 const purchaseName = (key: ApiKey, purchase: string | null) => `${key.label}'s purchase ${purchase}`
 
@@ -180,8 +185,31 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
     spends.set(spendId, spend)
     open.add(spend)
     enter(spend, 1)
-    for (const tally of shape.tallies)
+    for (const tally of shape.tallies) {
       tally.peakMicros = Math.max(tally.peakMicros, tally.count.spentMicros + tally.count.heldMicros)
+      tally.takenMicros += amountMicros
+    }
+  }
+
+  /**
+   * The journal leaves out a refusal that keeps repeating, so its place within the step is unknown. Call this before
+   * the step is posted, and its result after: the request must not fit once all of the step's holds are taken.
+   */
+  const refusedUnrecorded = (keyId: string, request: SpendRequest, code: ReasonCode | undefined, atMs: number) => {
+    const { key, tallies } = shapeOf(keyId, request)
+    const before = tallies
+      .filter(({ limit }) => code !== undefined && limit.policy === REFUSING[code])
+      .map((tally) => ({ tally, reachMicros: roomIn(tally, atMs) + tally.takenMicros }))
+    return () => {
+      if (code === undefined || REFUSING[code] === undefined) return
+      const refusing = before.filter(({ tally, reachMicros }) => request.amountMicros > reachMicros - tally.takenMicros)
+      if (refusing.length === 0)
+        throw new Violation(
+          "limits",
+          `${purchaseName(key, request.idempotencyKey)} was refused as over budget, but it fits.`,
+        )
+      for (const { tally } of refusing) tally.refusals++
+    }
   }
 
   const close = (id: string, status: SpendStatus, amountMicros: Micros | null) => {
@@ -221,7 +249,7 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
     else if (event.type === "action.decided") answered(event.action, atMs)
   }
 
-  return { post, spends, open, actions, tallies: tallies.all, totals, touched, nameOfTally }
+  return { post, refusedUnrecorded, spends, open, actions, tallies: tallies.all, totals, touched, nameOfTally }
 }
 
 export type Books = ReturnType<typeof makeBooks>

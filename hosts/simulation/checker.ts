@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Outcome } from "../../core/gate/close.ts"
+import type { Decision } from "../../core/gate/decision.ts"
 import { DAY_MS } from "../../core/ledger/time.ts"
 import type { Ledger, Standing } from "../../ports/ledger.ts"
 import type { Counter } from "../../ports/model/budget.ts"
@@ -88,6 +89,9 @@ export const makeChecker = (setup: Setup, ledger: Ledger["Type"], records: Recor
         if (spend?.shape.key.id !== keyId || spend.purchase !== idempotencyKey || spend.heldMicros !== amountMicros)
           throw unkept(keyId, `its purchase ${idempotencyKey} (${formatMicros(amountMicros)}) was approved`)
       }),
+
+    refusalUnrecorded: (keyId: string, request: SpendRequest, { reasonCodes, checkedAtMs }: Decision) =>
+      void claims.push(books.refusedUnrecorded(keyId, request, reasonCodes[0], checkedAtMs)),
 
     closingConfirmed: (keyId: string, spendId: string, outcome: Outcome) =>
       void claims.push(() => {

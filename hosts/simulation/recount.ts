@@ -2,6 +2,7 @@ import { DAY_MS, HOUR_MS, MINUTE_MS } from "../../core/ledger/time.ts"
 import { classifyMerchant } from "../../core/scoring/merchant.ts"
 import { categorySlug } from "../../core/scoring/v1.ts"
 import type { Budget } from "../../ports/model/budget.ts"
+import type { Tags } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
@@ -28,6 +29,8 @@ export interface Tally {
   /** Replaced at each reset. A spend keeps the count that it was held in, so closing it late moves no current one. */
   count: Count
   peakMicros: Micros
+  /** All that was ever held on it, in any period. */
+  takenMicros: Micros
   refusals: number
 }
 
@@ -58,12 +61,20 @@ export const roomIn = (tally: Tally, atMs: number): Micros => {
   return Math.max(0, tally.limit.limitMicros + raisedMicros - spentMicros - heldMicros)
 }
 
+/** The key's tags win over the request's, and a customer is a tag too. */
+export const tagsOf = (key: ApiKey, { tags, customer }: SpendRequest): Tags => ({
+  ...tags,
+  ...(customer !== null && { customer }),
+  ...key.tags,
+})
+
 /** The names under which the ledger should count this request for this limit. */
 const labelsUnder = ({ entityType, entityId }: Limit, key: ApiKey, request: SpendRequest): ReadonlyArray<string> => {
   const merchant = request.merchant === null ? null : classifyMerchant(request.merchant)
   if (entityType === "merchant" && entityId !== "*")
     return merchant?.coveredBy.includes(entityId) ? [`within:${entityId}`] : []
-  const tags = Object.entries({ ...request.tags, ...key.tags }).map(([name, value]) => `${name}=${value}`)
+  const all = tagsOf(key, request)
+  const tags = Object.entries(all).map(([name, value]) => `${name}=${value}`)
   const ids = {
     org: [null],
     user: [key.user],
@@ -71,7 +82,7 @@ const labelsUnder = ({ entityType, entityId }: Limit, key: ApiKey, request: Spen
     agent: [request.agentId],
     session: [request.sessionId],
     tag: tags.length > 0 ? tags : [null],
-    customer: [key.tags.customer ?? request.customer],
+    customer: [all.customer],
     merchant: [merchant?.id],
     category: [request.category && categorySlug(request.category)],
   }[entityType]
@@ -81,7 +92,14 @@ const labelsUnder = ({ entityType, entityId }: Limit, key: ApiKey, request: Spen
 export const makeTallies = () => {
   const all = new Map<string, Tally>()
   const of = (limit: Limit, label: string): Tally => {
-    const tally = all.get(limit.id + label) ?? { limit, label, count: emptyCount(0), peakMicros: 0, refusals: 0 }
+    const tally = all.get(limit.id + label) ?? {
+      limit,
+      label,
+      count: emptyCount(0),
+      peakMicros: 0,
+      takenMicros: 0,
+      refusals: 0,
+    }
     all.set(limit.id + label, tally)
     return tally
   }
