@@ -15,7 +15,7 @@ import {
   namedLabel,
   unnamedLabelOf,
 } from "../budgets/labels.ts"
-import { lineAt, linesFor, tightest } from "../budgets/lines.ts"
+import { isUnnamed, lineAt, linesFor, tightest } from "../budgets/lines.ts"
 import { budgetIn, observeBudgets } from "../budgets/manage.ts"
 import { REFUSALS, refusalsIn } from "../budgets/refusals.ts"
 import { type Moment, observe } from "../ledger/transact.ts"
@@ -74,7 +74,10 @@ export const findIncreaseTarget = Effect.fnUntraced(function* (
 
   if (budget !== null) {
     const counted = [...named, ...own].find((label) => isEntityOf(budget, label))
-    return lineAt(moment, budget, namedLabel(budget) ?? counted ?? unnamedLabelOf(budget))
+    const label = namedLabel(budget) ?? counted
+    if (label === undefined && (budget.unnamed ?? "shared") !== "shared")
+      return yield* invalid("entityId", `is required, since this budget counts each ${budget.entityType} apart`)
+    return lineAt(moment, budget, label ?? unnamedLabelOf(budget))
   }
   if (entityId !== null) {
     // With no type, an id could be anything, and every `*` budget would claim it.
@@ -83,7 +86,8 @@ export const findIncreaseTarget = Effect.fnUntraced(function* (
     )
     return tightest(lines) ?? (yield* noBudget(`budget for ${type ?? "entity"} ${JSON.stringify(entityId)}`))
   }
-  const mine = linesFor(moment, own)
+  // No amount lets through a request that is blocked for naming no entity.
+  const mine = linesFor(moment, own).filter((line) => line.budget.unnamed !== "block" || !isUnnamed(line))
   const blocking = tightest(mine.filter((line) => line.budget.policy !== "warn"))
   if (type === undefined) return blocking ?? (yield* noBudget("blocking budget on this key"))
   const mineOfType = tightest(mine.filter((line) => line.budget.entityType === type))

@@ -132,9 +132,11 @@ export const entityEditsOf = (
     const limit = readLimit(value)
     if (Either.isLeft(limit)) return refuse(limit.left.rule)
     const entity = label.slice(label.indexOf(":") + 1)
-    if (!isEntityOf(budget, label) || entity.length > 321 || /(^|=)\*$/.test(entity))
+    // A permanent increase can give a limit to any name that an agent used, so any name can be removed.
+    const gives = limit.right !== null
+    if (!isEntityOf(budget, label) || (gives && (entity.length > 321 || /(^|=)\*$/.test(entity))))
       return refuse("must name one entity, in 1 to 321 characters")
-    if (budget.entityType === "tag" && (!isTag(entity) || namesSeveralTags(entity)))
+    if (gives && budget.entityType === "tag" && (!isTag(entity) || namesSeveralTags(entity)))
       return refuse("must be one key=value")
     if (edits.has(label)) return refuse("names the same entity as another entry")
     edits.set(label, { label, limitMicros: limit.right })

@@ -143,7 +143,10 @@ export const updateBudget = (owner: Caller, id: string, patch: typeof BudgetPatc
       const before = yield* budgetAsSeen(owner, moment, id)
       const edit = yield* checked(moment, revised(patched(before, patch), moment.nowMs), patch)
       const recounted = countsOtherwise(before, edit.budget) || undefined
-      return planned({ type: "budget.updated", ...edit, recounted }, moment.nowMs)
+      const draft = draftOf({ type: "budget.updated", ...edit, recounted }, moment.nowMs)
+      // A recount keeps the raises that are in force, and they end with the old period.
+      const validUntilMs = draft.validUntilMs && Math.min(draft.validUntilMs, periodAt(before, moment.nowMs).endMs)
+      return { result: edit.budget, draft: { ...draft, validUntilMs } }
     }),
   )
 

@@ -119,7 +119,7 @@ const ask = ({
 }
 
 /** Null when nothing is to be written at all: a retry loop must not fill the journal. */
-const refuse = ({ moment, key, spend, request, said }: Judged): Writes | null => {
+const refuse = ({ moment, key, spend, request, said }: Judged): Pick<Writes, "notes"> | null => {
   const identity = JSON.stringify([spend.fingerprint, request.amountMicros, request.sessionId, said.codes])
   const budgetIds = said.lines.map(({ budget }) => budget.id)
   const note = noteRefusal(moment, key.id, identity, { budgetIds, labels: spend.attributed.labels })
@@ -127,10 +127,12 @@ const refuse = ({ moment, key, spend, request, said }: Judged): Writes | null =>
 }
 
 const writesFor = (judged: Judged): Either.Either<Writes | null, Conflict | LimitReached> => {
-  const { verdict, codes } = judged.said
+  const { verdict, codes, lines } = judged.said
   if (verdict === "approve") return hold(judged)
   const opens = verdict === "ask_human" && judged.consulted === null && !asksForIncrease(judged.request, codes)
-  return opens ? ask(judged) : Either.right(refuse(judged))
+  if (!opens) return Either.right(refuse(judged))
+  // The agent may answer a soft budget's question by asking for an increase, which is aimed by the note.
+  return Either.map(ask(judged), (asked) => (lines.length > 0 ? { ...asked, ...refuse(judged) } : asked))
 }
 
 const afterHolding = (facts: Facts, { amountMicros, allowanceMicros }: Spend): Facts => ({

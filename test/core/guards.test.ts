@@ -92,6 +92,15 @@ describe.each(STORES)("between a read and its commit, on $name", (store) => {
       expect(await counterOf(budget)).toEqual({ spent: 0, held: 3, raised: 7 })
     })
 
+    it("an edit of the period does not keep a raise that has just run out", async () => {
+      const { agent, run, race, laterBy, budget, editBudget, counterOf } = await open()
+      const own = await budget({ entity_type: "api_key", entity_id: agent.id, limit: 9, reset_interval: "hourly" })
+      const { action } = await run(proposeIncrease(agent, { budgetId: own.id, amountMicros: 5e6, reason: "more" }))
+      await run(approveAction(OWNER, action.id))
+      await race(() => editBudget(own, { reset_interval: "daily" }), laterBy(60_000))
+      expect(await counterOf(own)).toEqual({ spent: 0, held: 0, raised: 0 })
+    })
+
     it("a new budget starts with the new period's spends", async () => {
       const { agent, spend, race, laterBy, hourly, counterOf } = await open()
       await spend(agent, 2)

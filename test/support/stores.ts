@@ -12,8 +12,8 @@ import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
 import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { CONFIGURED_OWNER } from "../../core/access/authenticate.ts"
 import { createKey } from "../../core/access/keys.ts"
-import { NewBudget } from "../../core/budgets/fields.ts"
-import { createBudget } from "../../core/budgets/manage.ts"
+import { BudgetPatch, NewBudget } from "../../core/budgets/fields.ts"
+import { createBudget, updateBudget } from "../../core/budgets/manage.ts"
 import { getBudget } from "../../core/budgets/status.ts"
 import { authorize } from "../../core/gate/authorize.ts"
 import { parseSpendRequest } from "../../core/gate/request.ts"
@@ -22,6 +22,7 @@ import { DEFAULT_DEPLOYMENT, Deployment } from "../../ports/deployment.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { parser } from "../../ports/model/parser.ts"
 import { Policy } from "../../ports/model/policy.ts"
+import { Records } from "../../ports/records.ts"
 import { COMPATIBILITY, MINIFLARE, migrationStatements, tempFolder } from "./hosts.ts"
 
 /** Passes batches to D1 inside workerd. Miniflare's own proxy would take a round trip for each `prepare` and `bind`. */
@@ -100,6 +101,12 @@ export const openWorld = async (
     },
     agent: async (details) => (await run(createKey(OWNER, { label: "test agent", ...details }))).key,
     budget: (body) => run(createBudget(OWNER, parsed(NewBudget, body))),
+    editBudget: ({ id }, body) => run(updateBudget(OWNER, id, parsed(BudgetPatch, body))),
+    /** Every notice so far, oldest first. */
+    notices: async () =>
+      (await run(Effect.flatMap(Records, (records) => records.journalAfter(0, 1000)))).flatMap(
+        ({ notices }) => notices,
+      ),
     line: async ({ id }) => (await run(getBudget(id))).fullest,
     policy: (document) => run(replacePolicy(OWNER, parsed(Policy, document))),
     spend: (key, amount, extra, options) =>
