@@ -31,8 +31,9 @@ const awaitDecision = (action: ActionState, waitSeconds: number, call: ToolCall)
       })
 
 /** An action stays approved while it is carried out, and after. */
-const flagsOf = ({ id, status }: ActionState) => ({
+const flagsOf = ({ id, status, repeatOf }: ActionState) => ({
   actionId: id,
+  ...(repeatOf && { repeatOf }),
   status,
   approved: ["approved", "executing", "executed", "failed"].includes(status),
   rejected: status === "rejected",

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { CODE, RpcError } from "./json-rpc.ts"
+import { readJsonText } from "./json-text.ts"
 import type { McpRequest } from "./protocol.ts"
 import { defaultWaitSeconds, type Outcome, progressReporter, type Tool, type ToolCall } from "./tool.ts"
 
@@ -21,7 +22,7 @@ export const callTool = <R>(
   }
   const progress = progressReporter(progressToken, notify)
   const running = tool.run({
-    args: params.arguments ?? {},
+    args: readJsonText(tool, params.arguments ?? {}),
     transport,
     stopping,
     defaultWaitSeconds: defaultWaitSeconds(mcpWaitSeconds, progress.takesProgress),

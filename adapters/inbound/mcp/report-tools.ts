@@ -35,6 +35,21 @@ const presentRow = (row: BudgetRow) => ({
   resetInterval: row.resetInterval,
 })
 
+/** A model reads these lists, so they are kept short. */
+const MAX_ROWS = 100
+
+/** Of two empty budgets, the one that blocks is the one that matters. */
+const tightestFirst = (rows: ReadonlyArray<BudgetRow>) =>
+  rows.toSorted((a, b) => remainingOf(a) - remainingOf(b) || Number(willBlock(b)) - Number(willBlock(a)))
+
+const listed = <A>(rows: ReadonlyArray<BudgetRow>, present: (row: BudgetRow) => A) =>
+  rows.length <= MAX_ROWS
+    ? { budgets: rows.map(present) }
+    : { budgets: tightestFirst(rows).slice(0, MAX_ROWS).map(present), budgetsNotListed: rows.length - MAX_ROWS }
+
+const FROZEN =
+  "Spending is frozen, so every spend will be blocked. More budget will not help: only an owner can lift the freeze."
+
 const reading = { readOnly: true, unknownFields: "ignore" } as const
 
 const checkBudget = tool(
@@ -47,17 +62,18 @@ const checkBudget = tool(
     ...reading,
   },
   Effect.fnUntraced(function* () {
-    const { rows, unattendedRemainingMicros } = yield* (yield* BudgetReport).mine
+    const { rows, unattendedRemainingMicros, frozen } = yield* (yield* BudgetReport).mine
     const unattendedRemainingDollars = unattendedRemainingMicros === null ? null : toUsd(unattendedRemainingMicros)
-    // Of two empty budgets, the one that blocks is the one that matters.
-    const [least] = rows.toSorted(
-      (a, b) => remainingOf(a) - remainingOf(b) || Number(willBlock(b)) - Number(willBlock(a)),
-    )
+    const [least] = tightestFirst(rows)
     if (least === undefined) return { hasBudgets: false, budgets: [], unattendedRemainingDollars, message: NO_BUDGETS }
     const { entityType, entityId } = least
+    const standing = willBlock(least)
+      ? `Budget exhausted for ${entityType}/${entityId}. Use request_budget_increase to ask for more.`
+      : `${dollars(remainingOf(least), 2)} remaining on most constrained budget (${entityType}/${entityId}).`
     return {
       hasBudgets: true,
-      budgets: rows.map((row) => ({ ...presentRow(row), willBlock: willBlock(row) })),
+      ...(frozen && { frozen }),
+      ...listed(rows, (row) => ({ ...presentRow(row), willBlock: willBlock(row) })),
       mostConstrained: {
         entityType,
         entityId,
@@ -65,9 +81,7 @@ const checkBudget = tool(
         willBlock: willBlock(least),
       },
       unattendedRemainingDollars,
-      message: willBlock(least)
-        ? `Budget exhausted for ${entityType}/${entityId}. Use request_budget_increase to ask for more.`
-        : `${dollars(remainingOf(least), 2)} remaining on most constrained budget (${entityType}/${entityId}).`,
+      message: frozen ? FROZEN : standing,
     }
   }),
 )
@@ -83,9 +97,10 @@ const getBudgets = tool(
   },
   Effect.fnUntraced(function* () {
     const rows = yield* (yield* BudgetReport).all
+    const cut = rows.length > MAX_ROWS ? ` The ${MAX_ROWS} with the least remaining are listed.` : ""
     return {
-      budgets: rows.map(presentRow),
-      message: rows.length === 0 ? NO_BUDGETS : `${rows.length} budget(s) found.`,
+      ...listed(rows, presentRow),
+      message: rows.length === 0 ? NO_BUDGETS : `${rows.length} budget(s) found.${cut}`,
     }
   }),
 )

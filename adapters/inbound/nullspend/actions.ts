@@ -57,6 +57,7 @@ const ActionReply = BothWays({
   sourceFramework: Maybe(Schema.String),
   rejectionReason: Maybe(Schema.String),
   approvedAmountMicrodollars: Maybe(Schema.Number).annotations({ description: "What an increase was granted." }),
+  repeatOf: Schema.optional(Schema.String).annotations({ description: "The rejected action that this one repeats." }),
 }).annotations({ identifier: "NullSpendAction" })
 
 const textIn = (metadata: JsonObject | null | undefined, name: string): string | null => {
@@ -65,7 +66,7 @@ const textIn = (metadata: JsonObject | null | undefined, name: string): string |
 }
 
 const presentAction = (action: Action): typeof ActionReply.Type => {
-  const { approvedAtMs, rejectedAtMs, grantedMicros } = stateOf(action)
+  const { approvedAtMs, rejectedAtMs, grantedMicros, repeatOf } = stateOf(action)
   return bothWays({
     id: action.id,
     agentId: action.agentId ?? action.keyLabel ?? action.keyId,
@@ -87,6 +88,7 @@ const presentAction = (action: Action): typeof ActionReply.Type => {
     sourceFramework: textIn(action.metadata, "sourceFramework"),
     rejectionReason: action.rejectionReason,
     approvedAmountMicrodollars: grantedMicros,
+    ...(repeatOf && { repeatOf }),
   })
 }
 

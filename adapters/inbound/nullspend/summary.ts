@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Access } from "../../../core/access/service.ts"
 import { Reports } from "../../../core/reports/service.ts"
-import { sumBy } from "../../../core/reports/spending.ts"
+import { largest, sumBy } from "../../../core/reports/spending.ts"
 import { Keyword, optional } from "../../../ports/model/fields.ts"
 import type { Caller } from "../../../ports/model/key.ts"
 import { type Measures, sumMeasures } from "../../../ports/model/totals.ts"
@@ -14,6 +14,9 @@ import { sourceOf } from "./cost-event.ts"
 import { nullspendRoute } from "./route.ts"
 
 const MAX_TRACES = 25
+
+/** Agents choose these names, and an MCP server hands the lists to a model. */
+const MAX_NAMES = 100
 
 const SummaryQuery = Schema.Struct({
   period: optional(Keyword(REPORT_PERIODS), "UTC days to cover, today included (30d)."),
@@ -61,6 +64,12 @@ const addUp = <R>(rows: ReadonlyArray<R>, entryOf: (row: R) => readonly [name: s
   return [...sums]
 }
 
+/** The costliest groups, and then one that is named for how many others it sums. */
+const bounded = <G extends Measures & { readonly name: string }>(groups: ReadonlyArray<G>) => {
+  const { top, rest } = largest(groups, MAX_NAMES)
+  return rest === null ? top : [...top, { ...rest, row: { provider: rest.name, model: rest.name } }]
+}
+
 const summarise = Effect.fnUntraced(function* (
   who: Caller,
   { period = "30d", excludeEstimated }: typeof SummaryQuery.Type,
@@ -84,7 +93,7 @@ const summarise = Effect.fnUntraced(function* (
     daily: addUp(byDay.filter(counted), ({ day, spentMicros }) => [day, spentMicros]).map(
       ([date, totalCostMicrodollars]) => ({ date, totalCostMicrodollars }),
     ),
-    models: sumBy(kinds, ({ provider, model }) => JSON.stringify([provider, model])).map((group) => ({
+    models: bounded(sumBy(kinds, ({ provider, model }) => JSON.stringify([provider, model]))).map((group) => ({
       provider: group.row.provider,
       model: group.row.model,
       ...shareOf(group),
@@ -93,7 +102,10 @@ const summarise = Effect.fnUntraced(function* (
       cachedInputTokens: group.cachedInputTokens,
       reasoningTokens: group.reasoningTokens,
     })),
-    providers: sumBy(kinds, ({ provider }) => provider).map((group) => ({ provider: group.name, ...shareOf(group) })),
+    providers: bounded(sumBy(kinds, ({ provider }) => provider)).map((group) => ({
+      provider: group.name,
+      ...shareOf(group),
+    })),
     sources: sumBy(kinds, ({ source }) => sourceOf(source)).map((group) => ({ source: group.name, ...shareOf(group) })),
     traces: traces.map((trace) => ({ traceId: trace.traceId, ...shareOf(trace) })),
     keys: sumBy(kinds, ({ keyId }) => keyId).map((group) => ({
@@ -101,7 +113,7 @@ const summarise = Effect.fnUntraced(function* (
       keyName: labels.get(group.name) ?? null,
       ...shareOf(group),
     })),
-    tools: sumBy(tools, ({ model }) => model).map((group) => ({
+    tools: bounded(sumBy(tools, ({ model }) => model)).map((group) => ({
       model: group.name,
       ...shareOf(group),
       avgDurationMs: Math.round(group.durationMs / Math.max(1, group.timedRequests)),

@@ -28,7 +28,7 @@ export const section = (lines: ReadonlyArray<string>, limit = SECTION_LIMIT): Bl
 export const note = (text: string): Block => ({ type: "context", elements: [plain(text)] })
 
 /** The only markup that is ever sent, so that each reader sees their own time zone. */
-export const timeNote = (label: "Expires" | "Expired", atMs: number): Block => {
+export const timeNote = (label: "Expires" | "Expired" | "The same request was rejected", atMs: number): Block => {
   const date = `<!date^${Math.floor(atMs / 1000)}^{date_short_pretty} at {time}|${new Date(atMs).toUTCString()}>`
   return { type: "context", elements: [{ type: "mrkdwn", text: `${label} ${date}` }] }
 }

@@ -74,6 +74,7 @@ const requestBlocks = (action: Action, lines: ReadonlyArray<BudgetLine>) => {
   return [
     header(asked(action)),
     section([`Key: ${askerOf(action)}`, ...scored], 1500),
+    ...(action.repeatOf ? [timeNote("The same request was rejected", action.repeatOf.rejectedAtMs)] : []),
     ...(budgets.length === 0 ? [] : [section(budgets, 1500)]),
     ...(words.length === 0 ? [] : [{ type: "divider" }, note("In the agent's own words, checked by no one:")]),
     ...words,
