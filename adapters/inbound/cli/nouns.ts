@@ -9,5 +9,6 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["keys", "List, make, freeze and revoke keys", async () => (await import("./keys.ts")).keys],
   ["spends", "Read and correct the ledger", async () => (await import("./spends.ts")).spends],
   ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
+  ["reset-clock", "Recover from a write under a wrong clock", async () => (await import("./clock.ts")).resetClock],
   ["policy", "Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy],
 ]
