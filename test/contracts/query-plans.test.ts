@@ -15,6 +15,7 @@ const BOUNDED = [
   [/^SCAN settings$/, "it has one row"],
   [/^SCAN budgets$/, "their number is capped, and they are read only after an edit"],
   [/^SEARCH counters USING PRIMARY KEY \(label=\?\)$/, "a label has one counter for each budget"],
+  [/^SEARCH entity_limits USING PRIMARY KEY \(label=\?\)$/, "and at most one limit"],
   [/^SEARCH actions USING (COVERING )?INDEX actions_pending \(lapses_at_ms>\?\)$/, "each key's queue is capped"],
 ]
 
@@ -97,7 +98,7 @@ describe.each(SQL_STORES)("query plans on $name", (store) => {
       ],
     })
     await budget({ entity_type: "org", limit: 500, reset_interval: "monthly" })
-    await budget({ entity_type: "customer", limit: 100 })
+    await budget({ entity_type: "customer", limit: 1, entity_limits: { acme: 100 }, unnamed: "exempt" })
     await budget({ entity_type: "tag", entity_id: "team=*", limit: 400 })
     await budget({ entity_type: "session", limit: 30, policy: "soft_block" })
 
@@ -118,7 +119,8 @@ describe.each(SQL_STORES)("query plans on $name", (store) => {
       await run(getSpend(agent, spendId))
       await run(closeSpend(agent, spendId, { status: "settled", usage: { traceId: "ab".repeat(16) } }))
       await run(closeSpend(agent, (await hold(2, "approve")).spendId, { status: "released" }))
-      await hold(200, "block")
+      // Often enough for the owner to be warned.
+      for (let n = 0; n < 11; n++) await hold(200, "block")
       const { actionId } = await hold(11, "ask_human")
       await hold(11, "ask_human")
       await run(approveAction(OWNER, actionId))
@@ -134,7 +136,11 @@ describe.each(SQL_STORES)("query plans on $name", (store) => {
     await run(closeMetered(agent, (await call(1, "approve")).spendId, { status: "settled", amountMicros: 5e5 }))
     await run(approveAction(OWNER, (await call(25, "ask_human")).actionId))
     await call(25, "approve")
-    await run(approveAction(OWNER, (await call(9, "ask_human")).actionId))
+    await run(approveAction(OWNER, (await call(9, "ask_human")).actionId, { permanent: true }))
+    const tool = { server: "shop", name: "buy", digest: "d", arguments: {} }
+    const use = (verdict) => decided(run(authorize(agent, { ...bareSpend(0), source: "tool", tool })), verdict)
+    await run(approveAction(OWNER, (await use("ask_human")).actionId, { amount: 1e6 }))
+    await use("approve")
     recording = false
 
     const scans = new Map()

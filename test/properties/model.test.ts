@@ -4,7 +4,8 @@ import { updateKey } from "../../core/access/keys.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { reportProgress } from "../../core/approvals/progress.ts"
 import { propose, proposeIncrease } from "../../core/approvals/propose.ts"
-import { deleteBudget, statusesOf, updateBudget } from "../../core/budgets/manage.ts"
+import { deleteBudget } from "../../core/budgets/manage.ts"
+import { listBudgets } from "../../core/budgets/status.ts"
 import { closeSpend, correctSpend, sweepSpends } from "../../core/gate/close.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
 import { observe } from "../../core/ledger/transact.ts"
@@ -18,6 +19,15 @@ import { ReferenceLedger } from "./reference-ledger.ts"
 
 const recent = (list, back) => list.at(-1 - (back % list.length))
 
+/** Key 0 names its customer as its team too. */
+const labelsOf = (customer) => ({ customer, tags: customer ? { team: customer } : {} })
+
+const takesUnnamed = (type) => type === "customer" || type === "tag"
+
+/** The entity of a budget that a command is aimed at, for the model and for the product. */
+const aimOf = ({ type }, keys, { key, customer = "a" }) =>
+  ({ org: ["org", undefined], api_key: [key, keys[key].id] })[type] ?? [customer, customer]
+
 /**
  * Each gives the command for the product and for the model, or nothing if there is no record to act on. The product's
  * answer is a verdict, "ok" or an error's code, beside the id of the record that it made or found.
@@ -25,16 +35,18 @@ const recent = (list, back) => list.at(-1 - (back % list.length))
 const COMMANDS = {
   hold: ({ model, world, keys }, { key, amount, customer, name }) => ({
     real: async () => {
-      const more = { category: "status_check", customer, idempotency_key: name }
+      const more = { category: "status_check", ...labelsOf(customer), idempotency_key: name }
       const { verdict, spendId, actionId } = await world.spend(keys[key], amount, more)
       return { answer: verdict, id: spendId ?? actionId }
     },
     modelled: () => model.hold({ key, amount, customer, name }),
   }),
-  report: ({ model, world, keys }, { key, amount, name }) => ({
-    real: async () =>
-      (await world.run(reportCosts(keys[key], [costOf(amount, { idempotencyKey: name ?? null })])))[0].spend,
-    modelled: () => model.report({ key, amount, name }),
+  report: ({ model, world, keys }, { key, amount, customer, name }) => ({
+    real: async () => {
+      const cost = costOf(amount, { ...(customer && labelsOf(customer)), idempotencyKey: name ?? null })
+      return (await world.run(reportCosts(keys[key], [cost])))[0].spend
+    },
+    modelled: () => model.report({ key, amount, customer, name }),
   }),
   close: ({ model, world, keys }, { status, amount }, { spend }) =>
     spend && {
@@ -51,7 +63,7 @@ const COMMANDS = {
     return { real: () => world.run(sweepSpends(spends.map(({ id }) => id))), modelled: () => model.sweep(spends) }
   },
   approve: ({ model, world }, { flag }, { action }) => {
-    const permanent = flag && action?.budget?.type === "org"
+    const permanent = flag && action?.kind === "increase"
     return (
       action && {
         real: () => world.run(approveAction(OWNER, action.id, { permanent })),
@@ -64,16 +76,16 @@ const COMMANDS = {
       real: () => world.run(rejectAction(OWNER, action.id)),
       modelled: () => model.decide(action, "rejected"),
     },
-  increase: ({ model, world, keys }, { key }, { budget }) =>
-    budget && {
-      real: async () =>
-        (await world.run(proposeIncrease(keys[key], { budgetId: budget.id, amountMicros: 5e6, reason: "more" })))
-          .action,
-      modelled: () => ({
-        answer: "ok",
-        record: model.ask(`${key} raises ${budget.id}`, { kind: "increase", key, budget, amount: 5 }),
-      }),
-    },
+  increase: ({ model, world, keys }, { key, customer }, { budget }) => {
+    if (!budget) return
+    const [entity, entityId] = aimOf(budget, keys, { key, customer })
+    const request = { budgetId: budget.id, entityId, amountMicros: 5e6, reason: "more" }
+    const asked = { kind: "increase", key, budget, entity, amount: 5 }
+    return {
+      real: async () => (await world.run(proposeIncrease(keys[key], request))).action,
+      modelled: () => ({ answer: "ok", record: model.ask(`${key} raises ${entity} in ${budget.id}`, asked) }),
+    }
+  },
   propose: ({ model, world, keys }, { key, customer }) => ({
     real: async () =>
       (await world.run(propose(keys[key], { type: "send_email", payload: { customer }, summary: null }))).action,
@@ -84,15 +96,37 @@ const COMMANDS = {
       real: () => world.run(reportProgress(keys[action.key], action.id, { status: "executing" })),
       modelled: () => model.start(action),
     },
-  addBudget: ({ model, world }, { type, interval, policy, limit }) => ({
-    real: () => world.budget({ entity_type: type, reset_interval: interval, policy, limit }),
-    modelled: () => model.addBudget({ type, interval, policy, limit }),
-  }),
+  addBudget: ({ model, world }, { type, interval, policy, limit, unnamed }) => {
+    const fields = { policy, limit, ...(takesUnnamed(type) && { unnamed }) }
+    const entity = { entity_type: type, entity_id: type === "tag" ? "team=*" : "*" }
+    return {
+      real: () => world.budget({ ...entity, reset_interval: interval, ...fields }),
+      modelled: () => model.addBudget({ type, interval, ...fields }),
+    }
+  },
   editBudget: ({ model, world }, { policy, limit }, { budget }) =>
     budget && {
-      real: () => world.run(updateBudget(OWNER, budget.id, { policy, limit: limit * 1e6 })),
+      real: () => world.editBudget(budget, { policy, limit }),
       modelled: () => model.editBudget(budget, { policy, limit }),
     },
+  recount: ({ model, world }, { interval, unnamed }, { budget }) => {
+    const fields = takesUnnamed(budget?.type) && { unnamed }
+    return (
+      budget && {
+        real: () => world.editBudget(budget, { reset_interval: interval, ...fields }),
+        modelled: () => model.editBudget(budget, { interval, ...fields }),
+      }
+    )
+  },
+  limitEntity: ({ model, world, keys }, command, { budget }) => {
+    if (!budget || budget.type === "org") return
+    const [entity, id] = aimOf(budget, keys, command)
+    const limit = command.flag ? command.limit : null
+    return {
+      real: () => world.editBudget(budget, { entity_limits: { [id]: limit } }),
+      modelled: () => model.editBudget(budget, { limits: { [entity]: limit } }),
+    }
+  },
   deleteBudget: ({ model, world }, _, { budget }) =>
     budget && {
       real: () => world.run(deleteBudget(OWNER, budget.id)),
@@ -117,19 +151,20 @@ const COMMANDS = {
   },
 }
 
-const WEIGHTS = { hold: 14, close: 5, approve: 6, increase: 2, addBudget: 3 }
+const WEIGHTS = { hold: 14, close: 5, approve: 6, increase: 3, addBudget: 4, recount: 2, limitEntity: 2 }
 
 const command = fc.record({
   verb: fc.constantFrom(...Object.keys(COMMANDS).flatMap((verb) => Array(WEIGHTS[verb] ?? 1).fill(verb))),
   minutesBefore: fc.constantFrom(0, 0, 0, 0, 0, 0, 0, 1, 35, 800),
   key: fc.constantFrom(0, 0, 0, 1),
   amount: fc.constantFrom(0, 3, 8, 8, 8, 8),
-  customer: fc.constantFrom("a", "a", "a", "b"),
+  customer: fc.constantFrom("a", "a", "a", "b", undefined),
   name: fc.constantFrom(undefined, undefined, undefined, undefined, undefined, "x", "y"),
   back: fc.constantFrom(0, 0, 0, 1, 2),
   flag: fc.boolean(),
   status: fc.constantFrom("settled", "released"),
-  type: fc.constantFrom("org", "api_key"),
+  type: fc.constantFrom("org", "api_key", "customer", "tag"),
+  unnamed: fc.constantFrom("shared", "exempt", "block"),
   interval: fc.constantFrom(null, "hourly", "hourly", "daily"),
   policy: fc.constantFrom("strict_block", "soft_block", "warn"),
   limit: fc.constantFrom(0, 8, 19, 40),
@@ -148,18 +183,24 @@ const step = fc.record({
 })
 
 const expectCounters = async ({ model, world, keys }) => {
-  const { standing, nowMs } = await world.run(observe({}))
-  model.now = nowMs
-  const statuses = await world.run(statusesOf(standing.settings.budgets, nowMs))
+  model.now = (await world.run(observe({}))).nowMs
+  const { data: statuses } = await world.run(listBudgets(OWNER, { limit: 200 }))
   expect(statuses.map(({ fullest }) => fullest.budget.id).sort()).toEqual(model.budgets.map(({ id }) => id).sort())
   for (const { fullest, entities } of statuses) {
     const budget = model.budgets.find(({ id }) => id === fullest.budget.id)
-    for (const [key, { id }] of keys.entries()) {
-      const line = budget.type === "org" ? fullest : entities.find(({ entityId }) => entityId === id)
+    const names = {
+      org: [["org", "*"]],
+      api_key: keys.map(({ id }, key) => [key, id]),
+      customer: ["a", "b", undefined].map((name) => [name, name ?? "*"]),
+      tag: ["a", "b", "ml", undefined].map((name) => [name, `team=${name ?? "*"}`]),
+    }
+    for (const [entity, id] of names[budget.type]) {
+      const line = [fullest, ...entities].find(({ entityId }) => entityId === id)
       const { heldMicros = 0, spentMicros = 0, raisedMicros = 0 } = line?.counter ?? {}
-      expect({ held: heldMicros / 1e6, spent: spentMicros / 1e6, raised: raisedMicros / 1e6 }).toEqual(
-        model.counter(budget, key),
+      expect({ held: heldMicros / 1e6, spent: spentMicros / 1e6, raised: raisedMicros / 1e6 }, id).toEqual(
+        model.counter(budget, entity),
       )
+      if (line) expect(line.budget.limitMicros / 1e6, id).toBe(model.limitOf(budget, entity))
     }
   }
 }
@@ -212,7 +253,7 @@ describe.each(STORES)("$name", (store) => {
           const world = await openRacingWorld(store)
           const model = new ReferenceLedger()
           await world.policy({ unattended_daily_limit: model.allowance })
-          const context = { model, world, keys: [await world.agent(), await world.agent()] }
+          const context = { model, world, keys: [await world.agent(), await world.agent({ tags: { team: "ml" } })] }
           for (const each of steps) await perform(context, each)
           await expectCounters(context)
           const journal = await world.port(Records, (records) => records.journalAfter(0, 1000))

@@ -3,6 +3,10 @@ const LENGTH = { hourly: HOUR, daily: 24 * HOUR }
 
 const sum = (list, of) => list.reduce((total, each) => total + of(each), 0)
 
+/** Whose counter a spend is on; undefined if it names no such entity. Key 1 is fixed to a team, and key 0 names one. */
+const entityOf = ({ type }, { key, customer }) =>
+  ({ org: "org", api_key: key, customer, tag: key === 1 ? "ml" : customer })[type]
+
 /** The ledger as lists, recounted for every question. Whole dollars, and two keys, 0 and 1. */
 export class ReferenceLedger {
   spends = []
@@ -19,23 +23,30 @@ export class ReferenceLedger {
     return Math.floor(at / LENGTH[interval]) === Math.floor(this.now / LENGTH[interval])
   }
 
-  /** What one key's counter of a budget holds. An `org` budget has one counter for both keys. */
-  counter(budget, key) {
-    const isOwn = (record) => budget.type === "org" || record.key === key
+  raisesInForce({ raises, interval }) {
+    return raises.filter(({ at }) => !interval || this.inPeriod(at, interval))
+  }
+
+  counter(budget, entity) {
     const isCurrent = ({ at }, index) =>
-      budget.interval ? this.inPeriod(at, budget.interval) : index >= budget.firstSpend || at > budget.at
-    const spends = this.spends.filter(isCurrent).filter(isOwn)
-    const raises = budget.raises
-      .filter(isOwn)
-      .filter(({ at }) => !budget.interval || this.inPeriod(at, budget.interval))
+      budget.interval ? this.inPeriod(at, budget.interval) : index >= budget.firstSpend || at >= budget.from
+    const counts = entity !== undefined || budget.unnamed !== "exempt"
+    const spends = this.spends.filter(isCurrent).filter((spend) => counts && entityOf(budget, spend) === entity)
+    const raises = this.raisesInForce(budget).filter((raise) => raise.entity === entity)
     const total = (status) => sum(spends, (spend) => (spend.status === status ? spend.amount : 0))
     return { held: total("held"), spent: total("settled"), raised: sum(raises, ({ amount }) => amount) }
   }
 
-  isOver(policy, key, amount) {
+  limitOf(budget, entity) {
+    return budget.limits[entity] ?? budget.limit
+  }
+
+  isOver(policy, request) {
     return this.budgets.some((budget) => {
-      const { held, spent, raised } = this.counter(budget, key)
-      return budget.policy === policy && amount > Math.max(0, budget.limit + raised - held - spent)
+      const entity = entityOf(budget, request)
+      if (budget.policy !== policy || (entity === undefined && budget.unnamed === "exempt")) return false
+      const { held, spent, raised } = this.counter(budget, entity)
+      return request.amount > Math.max(0, this.limitOf(budget, entity) + raised - held - spent)
     })
   }
 
@@ -54,7 +65,8 @@ export class ReferenceLedger {
     return this.latest(subject)
   }
 
-  hold({ key, amount, customer, name }) {
+  hold(request) {
+    const { key, amount, customer, name } = request
     const subject = `${key} spends ${amount} for ${customer}`
     const earlier = this.spends.find((spend) => name !== undefined && spend.key === key && spend.name === name)
     if (earlier && earlier.subject !== subject) return { answer: "idempotency_conflict" }
@@ -65,22 +77,24 @@ export class ReferenceLedger {
     const action = this.latest(subject)
     // A rejection that stood when the request was read may still block it.
     const word = action && (action.status === "rejected" ? this.stamp : this.now) < action.until ? action.status : null
-    if (word === "rejected" || this.isOver("strict_block", key, amount)) return { answer: "block" }
+    const unnamed = this.budgets.some((budget) => budget.unnamed === "block" && entityOf(budget, request) === undefined)
+    if (word === "rejected" || unnamed || this.isOver("strict_block", request)) return { answer: "block" }
     const today = this.spends.filter((spend) => spend.key === key && this.inPeriod(spend.at, "daily"))
     const allowed = Math.max(0, this.allowance - sum(today, ({ drawn }) => drawn ?? 0))
     if (word === "approved") action.status = "used"
-    else if (word === "pending" || amount > allowed || this.isOver("soft_block", key, amount))
+    else if (word === "pending" || amount > allowed || this.isOver("soft_block", request))
       return { answer: "ask_human", record: this.ask(subject, { kind: "spend", key }) }
     const drawn = word === "approved" ? null : amount
-    this.spends.push({ key, amount, name, subject, at: this.stamp, status: "held", hold: amount, drawn })
+    this.spends.push({ ...request, subject, at: this.stamp, status: "held", hold: amount, drawn })
     return { answer: "approve", record: this.spends.at(-1) }
   }
 
-  report({ key, amount, name }) {
+  report({ key, amount, customer, name }) {
+    const reported = `${amount} for ${customer}`
     const earlier = this.spends.find((spend) => name !== undefined && spend.key === key && spend.cost === name)
-    if (earlier && earlier.reported !== amount) return { answer: "idempotency_conflict" }
+    if (earlier && earlier.reported !== reported) return { answer: "idempotency_conflict" }
     if (earlier) return { answer: "ok", record: earlier }
-    this.spends.push({ key, amount, cost: name, reported: amount, at: this.stamp, status: "settled", drawn: null })
+    this.spends.push({ key, amount, customer, cost: name, reported, at: this.stamp, status: "settled", drawn: null })
     return { answer: "ok", record: this.spends.at(-1) }
   }
 
@@ -104,11 +118,12 @@ export class ReferenceLedger {
     const lapses = action.status === "pending" || (action.status === "approved" && action.kind === "spend")
     if (lapses && this.now >= action.until) return { answer: "action_expired" }
     if (action.status !== "pending") return { answer: "invalid_action_transition" }
-    const { budget, key, amount } = action
+    const { budget, entity, amount } = action
     if (status === "approved" && action.kind === "increase") {
       if (!this.budgets.includes(budget)) return { answer: "budget_entity_not_found" }
-      if (permanent) budget.limit += amount
-      else budget.raises.push({ key, amount, at: this.stamp })
+      if (!permanent) budget.raises.push({ entity, amount, at: this.stamp })
+      else if (budget.type === "org") budget.limit += amount
+      else budget.limits[entity] = this.limitOf(budget, entity) + amount
     }
     Object.assign(action, { status, until: this.stamp + HOUR })
     return { answer: "ok" }
@@ -121,7 +136,9 @@ export class ReferenceLedger {
   }
 
   addBudget(fields) {
-    this.budgets.push({ ...fields, at: this.stamp, firstSpend: this.spends.length, raises: [] })
+    // One that never resets begins after every spend so far.
+    const from = fields.interval ? this.stamp : this.stamp + 1
+    this.budgets.push({ ...fields, from, firstSpend: this.spends.length, raises: [], limits: {} })
     return { answer: "ok", record: this.budgets.at(-1) }
   }
 
@@ -129,7 +146,10 @@ export class ReferenceLedger {
   editBudget(budget, fields) {
     if (!this.budgets.includes(budget)) return { answer: "not_found" }
     if (fields === null) this.budgets.splice(this.budgets.indexOf(budget), 1)
-    else Object.assign(budget, fields)
+    else {
+      const raises = this.raisesInForce(budget).map((raise) => ({ ...raise, at: this.now }))
+      Object.assign(budget, fields, { raises, limits: { ...budget.limits, ...fields.limits } })
+    }
     return { answer: "ok" }
   }
 

@@ -17,13 +17,21 @@ const DECISION_PROSE = [...PROSE, "reasons", "recommended_action"]
 /** The release stored a `team=*` budget, known here by its limit, and counted nothing against it. */
 const isTeamBudget = (item) => item?.limit === 7777
 
+/** The upgrade starts to count that budget, and says so in the journal. */
+const isRecount = (item) => (item?.event ?? item)?.type === "budget.updated" && item.actor.id === "system"
+
+/** A customer is a tag at every door, so the stored `*` tag budget counts it. The release did that only at the proxy. */
+const isCustomerTag = (item) => item?.entity_type === "tag" && item.entity_id === "customer=acme"
+
+const isIntended = (item) => isTeamBudget(item) || isRecount(item) || isCustomerTag(item)
+
 const MADE_ID = /\b(?:chk|spd|ns_act|ns_evt|ns_bgt|bgt|key|sg_live)_([\da-f-]{8,})/g
 
-/** A reply without what may differ: prose, the ids of what was made after the upgrade, and the `team=*` counters. */
+/** A reply without what may differ: prose, the ids of what was made after the upgrade, and the changes above. */
 const comparable = (value, prose) =>
   JSON.parse(JSON.stringify(value), (name, each) => {
     if (prose.includes(name)) return undefined
-    if (Array.isArray(each)) return each.filter((item) => !isTeamBudget(item))
+    if (Array.isArray(each)) return each.filter((item) => !isIntended(item))
     return typeof each === "string" ? each.replace(MADE_ID, (id, rest) => (DATABASE.includes(rest) ? id : "new")) : each
   })
 
@@ -66,6 +74,7 @@ describe.each([
       ["team=ml", usedBy("ml")],
       ["team=infra", usedBy("infra")],
     ])
+    expect((await server.owner("GET", "/audit")).data.filter(isRecount)).toMatchObject([{ detail: { limit: 7777 } }])
   })
 
   const expectNoDifference = async (decisions) => {

@@ -3,10 +3,10 @@ import * as Fiber from "effect/Fiber"
 import * as Logger from "effect/Logger"
 import { expect, it } from "vitest"
 import { Ledger, NothingPaid, Owner, StorageUnavailable, withSpend } from "../../../hosts/library/index.ts"
-import { MEMORY, openWorld } from "../../support/stores.ts"
+import { MEMORY, openWorld, STORES } from "../../support/stores.ts"
 
-const setUp = async () => {
-  const world = await openWorld(MEMORY)
+const setUp = async (store = MEMORY) => {
+  const world = await openWorld(store)
   const agent = await world.agent()
   await world.budget({ entity_type: "org", limit: 50 })
   const wrap = (work, amount = 2, spend = {}) =>
@@ -86,3 +86,12 @@ it.each([
     ])
   },
 )
+
+it.each(STORES)("holds nothing for work that a failing sibling kept from beginning, on $name", async (store) => {
+  const { world, wrap, figures } = await setUp(store)
+  let runs = 0
+  const work = Effect.sync(() => ++runs)
+  for (let n = 0; n < 10; n++)
+    await world.run(Effect.exit(Effect.all([wrap(work, 0.5), Effect.fail("at once")], { concurrency: 2 })))
+  expect(await figures()).toEqual({ spent: runs * 0.5, held: 0 })
+})
