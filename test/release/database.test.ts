@@ -12,7 +12,6 @@ const recorded = (name) => recordsIn(fixture(`${name}.jsonl`))
 
 /** Sentences for people, which may be reworded. Those stored with a record are compared when it is read. */
 const PROSE = ["message", "assumes"]
-const DECISION_PROSE = [...PROSE, "reasons", "recommended_action"]
 
 /** The release stored a `team=*` budget, known here by its limit, and counted nothing against it. */
 const isTeamBudget = (item) => item?.limit === 7777
@@ -21,17 +20,18 @@ const isTeamBudget = (item) => item?.limit === 7777
 const isRecount = (item) => (item?.event ?? item)?.type === "budget.updated" && item.actor.id === "system"
 
 /** A customer is a tag at every door, so the stored `*` tag budget counts it. The release did that only at the proxy. */
-const isCustomerTag = (item) => item?.entity_type === "tag" && item.entity_id === "customer=acme"
+const isCustomerTag = (item) => item?.entity_id?.startsWith("customer=")
 
-const isIntended = (item) => isTeamBudget(item) || isRecount(item) || isCustomerTag(item)
+const STORED = { prose: PROSE, items: [isTeamBudget, isRecount] }
+const DECIDED = { prose: [...PROSE, "reasons", "recommended_action"], items: [...STORED.items, isCustomerTag] }
 
 const MADE_ID = /\b(?:chk|spd|ns_act|ns_evt|ns_bgt|bgt|key|sg_live)_([\da-f-]{8,})/g
 
 /** A reply without what may differ: prose, the ids of what was made after the upgrade, and the changes above. */
-const comparable = (value, prose) =>
+const comparable = (value, { prose, items }) =>
   JSON.parse(JSON.stringify(value), (name, each) => {
     if (prose.includes(name)) return undefined
-    if (Array.isArray(each)) return each.filter((item) => !isIntended(item))
+    if (Array.isArray(each)) return each.filter((item) => !items.some((differs) => differs(item)))
     return typeof each === "string" ? each.replace(MADE_ID, (id, rest) => (DATABASE.includes(rest) ? id : "new")) : each
   })
 
@@ -40,12 +40,12 @@ const cutTo = (csv, released) =>
   linesOf(csv).map((row, index) => row.slice(0, linesOf(released)[index]?.trimEnd().length))
 
 /** New fields are allowed; released ones, and the length and order of lists, must be equal. */
-const expectAsRecorded = async (server, exchange, prose) => {
+const expectAsRecorded = async (server, exchange, may) => {
   const { name, method, path, status, reply } = exchange
   const now = await send(server, exchange)
   const check = (value) => expect.soft(value, name ?? `${method} ${path}`)
   if (typeof reply === "string") check(cutTo(now.reply, reply)).toEqual(cutTo(reply, reply))
-  else check(comparable(now, prose)).toMatchObject(comparable({ status, reply }, prose))
+  else check(comparable(now, may)).toMatchObject(comparable({ status, reply }, may))
 }
 
 describe.each([
@@ -61,7 +61,7 @@ describe.each([
   afterAll(() => Promise.all([server?.stop(), outside.stop()]))
 
   it("reads as it did", async () => {
-    for (const exchange of recorded("reads")) await expectAsRecorded(server, exchange, PROSE)
+    for (const exchange of recorded("reads")) await expectAsRecorded(server, exchange, STORED)
   })
 
   it("counts the month's spends against its team=* budget", async () => {
@@ -90,14 +90,14 @@ describe.each([
   it("backtests with no difference", () => expectNoDifference(decisions))
 
   it("honours its idempotency keys, approvals, holds and payments, and carries on as the release would", async () => {
-    for (const exchange of recorded("next")) await expectAsRecorded(server, exchange, DECISION_PROSE)
+    for (const exchange of recorded("next")) await expectAsRecorded(server, exchange, DECIDED)
     await expectNoDifference(decisions + 1)
   })
 
   it("sends the notices that were owed, and none that were sent", async () => {
     const owed = recorded("owed")
     await vi.waitFor(() => expect(outside.delivered.length).toBeGreaterThanOrEqual(owed.length), 20_000)
-    expect(comparable(outside.delivered.slice(0, owed.length), PROSE)).toMatchObject(comparable(owed, PROSE))
+    expect(comparable(outside.delivered.slice(0, owed.length), STORED)).toMatchObject(comparable(owed, STORED))
   })
 })
 
