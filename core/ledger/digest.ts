@@ -29,4 +29,6 @@ const sorted = (_: string, value: unknown) =>
     : value
 
 /** The same for values that differ only in the order of their keys. */
-export const digestOf = (value: unknown): Effect.Effect<string> => sha256(JSON.stringify(value, sorted))
+export const canonicalJson = (value: unknown): string => JSON.stringify(value, sorted)
+
+export const digestOf = (value: unknown): Effect.Effect<string> => sha256(canonicalJson(value))

@@ -12,7 +12,7 @@ import { policyWarnings, publicSuffixesAmong, vouchedBy } from "./warnings.ts"
 
 export const currentSettings = Effect.map(observe({}), ({ standing }) => standing.settings)
 
-const MAX_POLICY_LENGTH = 500_000
+export const MAX_POLICY_LENGTH = 500_000
 
 /** What an ETag names for the policy. */
 export const policyVersion = ({ warnings: _, ...policy }: Policy) =>

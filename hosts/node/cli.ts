@@ -2,6 +2,7 @@ import type { Noun } from "../../adapters/inbound/cli/command.ts"
 import type { Host } from "../../adapters/inbound/cli/host.ts"
 import { runCli } from "../../adapters/inbound/cli/main.ts"
 import { NOUNS } from "../../adapters/inbound/cli/nouns.ts"
+import { MAX_BUDGETS } from "../../adapters/outbound/storage/limits.ts"
 import { microThresholdUsd } from "../service/deployment.ts"
 import { read, text, url } from "../service/setting.ts"
 import { dataFolder } from "./data-folder.ts"
@@ -24,6 +25,8 @@ const host: Host = {
   microThresholdUsd: () => read(process.env, microThresholdUsd),
   using: async (folder, use) => (await import("./local.ts")).using(folder, use),
   backtest: async (...replay) => (await import("../memory/backtest.ts")).backtest(...replay),
+  maxBudgets: MAX_BUDGETS,
+  publicSuffixes: async () => (await import("../../adapters/outbound/domains/public-suffixes.ts")).publicSuffixList,
 }
 
 export const main = (args: ReadonlyArray<string>) => runCli(args, nouns, host)

@@ -1,4 +1,4 @@
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml"
+import { locate } from "../../adapters/wire/document.ts"
 import { isRecord } from "../../ports/model/fields.ts"
 import { pathText } from "../../ports/model/parser.ts"
 import { type Env, read, SetupError, text } from "./setting.ts"
@@ -45,41 +45,20 @@ const filledIn = (env: Env, value: unknown, path: Path, refuse: Refuse): unknown
   )
 }
 
-/** The document that `SPENDGATE_UPSTREAMS` holds or names. JSON is read as the YAML that it also is. */
+/** The document that `SPENDGATE_UPSTREAMS` holds or names. */
 export const upstreamsDocument = (env: Env): { readonly value: unknown; readonly refuse: Refuse } => {
   // Wrangler hands over a table of variables as an object.
   const given = isRecord(env[SETTING]) ? JSON.stringify(env[SETTING]) : (read(env, text(SETTING)) ?? "{}")
   const inline = given.startsWith("{")
-  const lineCounter = new LineCounter()
-  const document = parseDocument((inline ? given : fileText(given)).replace(/\r\n?/g, "\n"), {
+  const { document, lineOf, flaw } = locate(inline ? given : fileText(given), {
     schema: "failsafe",
     customTags: ["null"],
-    merge: true,
-    prettyErrors: false,
-    logLevel: "error",
-    lineCounter,
   })
-  const stop = (offset: number, problem: string): never => {
-    throw new SetupError(
-      `${SETTING}${inline ? "" : ` (${given})`}, line ${lineCounter.linePos(offset).line}: ${problem}.`,
-    )
+  const stop = (line: number, problem: string): never => {
+    throw new SetupError(`${SETTING}${inline ? "" : ` (${given})`}, line ${line}: ${problem}.`)
   }
-
-  const refuse: Refuse = (path, rule) => {
-    let node: unknown = document.contents
-    let offset = 0
-    for (const step of path) {
-      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined
-      node = isSeq(node) ? node.items[Number(step)] : pair?.value
-      const named = pair?.key ?? node
-      if (isNode(named)) offset = named.range?.[0] ?? offset
-    }
-    return stop(offset, `${pathText(path) || "the document"} ${rule}`)
-  }
-
-  const [error] = document.errors
-  // The rest of the parser's message may quote the text.
-  if (error !== undefined) stop(error.pos[0], `not valid JSON or YAML (${error.message.split(/: |"|;/)[0]?.trim()})`)
+  const refuse: Refuse = (path, rule) => stop(lineOf(path), `${pathText(path) || "the document"} ${rule}`)
+  if (flaw !== null) stop(flaw.line, flaw.problem)
   const plain = () => {
     try {
       return document.toJS()

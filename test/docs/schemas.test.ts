@@ -2,11 +2,18 @@ import { readFileSync } from "node:fs"
 import { Validator } from "@cfworker/json-schema"
 import * as JSONSchema from "effect/JSONSchema"
 import { expect, it } from "vitest"
+import { ConfigFile } from "../../core/config/file.ts"
 import { DEFAULT_POLICY, Policy } from "../../ports/model/policy.ts"
 
 it("docs/policy.schema.json is generated from the schema that reads policies (`vitest --update` rewrites it)", async () => {
   await expect(`${JSON.stringify(JSONSchema.make(Policy), null, 2)}\n`).toMatchFileSnapshot(
     "../../docs/policy.schema.json",
+  )
+})
+
+it("docs/config.schema.json is generated from the schema that `apply` reads files with", async () => {
+  await expect(`${JSON.stringify(JSONSchema.make(ConfigFile), null, 2)}\n`).toMatchFileSnapshot(
+    "../../docs/config.schema.json",
   )
 })
 

@@ -1,4 +1,5 @@
 import type * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
 import type { Backtest } from "../embedded/backtest.ts"
 import type { Services } from "../http/route.ts"
 
@@ -25,4 +26,6 @@ export interface Host {
   /** Opens a folder that already holds a database; or, given null, an empty service in memory. */
   readonly using: <A>(folder: string | null, use: (local: Local) => Promise<A>) => Promise<A>
   readonly backtest: Backtest
+  readonly maxBudgets: number
+  readonly publicSuffixes: () => Promise<Layer.Layer<never>>
 }

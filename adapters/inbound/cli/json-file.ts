@@ -4,23 +4,31 @@ import type * as Schema from "effect/Schema"
 import { pathText, problemsOf } from "../../../ports/model/parser.ts"
 import { failed } from "./failure.ts"
 
-/** Reads a file that a person saved. The decoder drops a BOM, and JSON takes CRLF as it comes. */
-export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A => {
-  const step = <B>(problem: (error: NodeJS.ErrnoException) => string, work: () => B): B => {
+const stepsOn =
+  (path: string) =>
+  <B>(problem: (error: NodeJS.ErrnoException) => string, work: () => B): B => {
     try {
       return work()
     } catch (error) {
       throw failed(`${path}: ${problem(error as NodeJS.ErrnoException)}`)
     }
   }
+
+/** Reads a file that a person saved. The decoder drops a BOM. */
+export const readTextFile = (path: string): string => {
+  const step = stepsOn(path)
   const bytes = step(
     ({ code }) => `cannot be read (${code}).`,
     () => readFileSync(path),
   )
-  const text = step(
+  return step(
     () => "is not UTF-8 text. Save it again as UTF-8.",
     () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
   )
+}
+
+export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A => {
+  const [step, text] = [stepsOn(path), readTextFile(path)]
   const value: unknown = step(
     ({ message }) => `is not valid JSON: ${message}`,
     () => JSON.parse(text),

@@ -1,3 +1,4 @@
+import { keyFinder } from "../../../core/config/key-names.ts"
 import type { Page } from "../../../ports/model/page.ts"
 import type { Call, ReplyOf } from "../../sdk/client/call.ts"
 import { CommandFailure, EXIT, quoted } from "./failure.ts"
@@ -38,14 +39,9 @@ export const keyLabels = async (call: Call): Promise<(id: string) => string> => 
   return (id) => labels.get(id) ?? id
 }
 
-const folded = (name: string) => name.normalize("NFKC").trim().toLowerCase()
-
 /** The id of the key that was named by its id or its label. A live key outranks a revoked one. */
 export const keyIdAmong = (keys: ReadonlyArray<ReplyOf<"GET /v1/admin/keys/:id">>, name: string): string => {
-  const wanted = folded(name)
-  const named = keys.filter(({ id, label }) => id === wanted || folded(label ?? "") === wanted)
-  const live = named.filter((key) => key.revoked_at === null)
-  const ids = (live.length > 0 ? live : named).map(({ id }) => id)
+  const ids = keyFinder(keys)(name).map(({ id }) => id)
   if (ids[0] !== undefined && ids.length === 1) return ids[0]
   throw new CommandFailure(
     EXIT.notPossible,

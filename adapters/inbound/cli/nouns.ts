@@ -11,4 +11,6 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
   ["reset-clock", "Recover from a write under a wrong clock", async () => (await import("./clock.ts")).resetClock],
   ["policy", "Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy],
+  ["apply", "Make policy, budgets and keys match a file", async () => (await import("./config.ts")).apply],
+  ["config", "Print them as such a file", async () => (await import("./config.ts")).config],
 ]

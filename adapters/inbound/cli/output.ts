@@ -5,11 +5,13 @@ import { printable } from "./printable.ts"
 export type Lines = ReadonlyArray<string>
 
 /** JSON.stringify leaves C1 controls and changes of direction as they are, and a terminal obeys them. */
-const safeJson = (value: unknown): string =>
-  JSON.stringify(value, null, 2).replace(
+export const escapedForTerminal = (quotedText: string): string =>
+  quotedText.replace(
     /[\x7f-\x9f\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
   )
+
+const safeJson = (value: unknown): string => escapedForTerminal(JSON.stringify(value, null, 2))
 
 /** Every result passes through here, so no command can forget that a line may quote an agent. */
 export const show = <A>(json: boolean, value: A, describe: (value: A) => Lines): void =>

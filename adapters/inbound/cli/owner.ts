@@ -53,9 +53,14 @@ const requireStoredOwner = async ({ run }: Local, folder: string): Promise<void>
   )
 }
 
-export const asOwner = async <A>(host: Host, target: Target, use: (call: Call) => Promise<A>): Promise<A> => {
+/** `quietly` prints no warnings, for a command that gives them itself. */
+type Use<A> = (call: Call, session: { readonly secret: string; readonly quietly: Call }) => Promise<A>
+
+export const asOwner = async <A>(host: Host, target: Target, use: Use<A>): Promise<A> => {
+  const connect = (options: ClientOptions & { readonly key: string }) =>
+    use(warningCall(options), { secret: options.key.trim(), quietly: makeCall(options) })
   if ("url" in target) {
-    return use(warningCall({ url: target.url, key: await ownerKey(host), fetch: overNetwork })).catch(
+    return connect({ url: target.url, key: await ownerKey(host), fetch: overNetwork }).catch(
       advising({
         unreachable: "Check that it is running, and that SPENDGATE_URL is right.",
         bad_reply: "SPENDGATE_URL must be the server's own address, with the right scheme and no path.",
@@ -65,7 +70,7 @@ export const asOwner = async <A>(host: Host, target: Target, use: (call: Call) =
   }
   return host.using(target.folder, async (local) => {
     await requireStoredOwner(local, target.folder)
-    return use(warningCall({ url: "", key: await ownerKey(host), fetch: local.fetch })).catch(
+    return connect({ url: "", key: await ownerKey(host), fetch: local.fetch }).catch(
       advising({
         invalid_api_key: `Only owner keys stored in ${target.folder} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
       }),
