@@ -34,7 +34,7 @@ export const isScoped = ({ role, tags }: Pick<Caller, "role" | "tags">): boolean
 
 /** Who may do what, behind every door. */
 export const can = <C extends Caller>(who: C | null, deed: Deed): Either.Either<C, Unauthorized | Forbidden> => {
-  const needs = `This needs an ${ROLES[deed][0]} key.`
+  const needs = `This needs an ${deed === "decide" ? "approver or " : ""}${ROLES[deed][0]} key.`
   if (who === null) {
     const message = `${needs} Send it as "Authorization: Bearer <key>".`
     return Either.left(new Unauthorized({ code: "api_key_required", message }))

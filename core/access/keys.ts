@@ -195,15 +195,16 @@ export const getKey = Effect.fnUntraced(function* (who: Caller, id: string) {
 /** By id, for naming the keys in records that the caller has already been shown. */
 export const keyLabels = () => Effect.map(allKeys, (keys) => new Map(keys.map(({ id, label }) => [id, label])))
 
-export const warnOfExpiries = Effect.fnUntraced(function* (nowMs: number) {
-  for (const key of yield* allKeys) {
-    const { id, label, expiresAtMs = 0, revokedAtMs } = key
-    if (revokedAtMs !== null || expiresAtMs <= nowMs || expiresAtMs > nowMs + 7 * DAY_MS) continue
-    yield* warnOnce(
-      SYSTEM,
-      `expiring:${id}:${expiresAtMs}`,
-      { type: "key.expiring", key: { id, label }, expiresAtMs },
-      key.tags,
-    )
-  }
+/** At most `most` at a time, and one read for all that were told before, since a Worker's queries are counted. */
+export const warnOfExpiries = Effect.fnUntraced(function* (nowMs: number, most: number) {
+  const due = (yield* allKeys).flatMap(({ id, label, role, tags, revokedAtMs, expiresAtMs = 0 }) => {
+    if (revokedAtMs !== null || expiresAtMs <= nowMs || expiresAtMs > nowMs + 7 * DAY_MS) return []
+    const event = { type: "key.expiring", key: { id, label }, expiresAtMs } as const
+    return [{ name: `expiring:${id}:${expiresAtMs}`, event, tags: role === "owner" ? undefined : tags }]
+  })
+  if (due.length === 0) return
+  const { standing } = yield* observe({ keyId: SYSTEM.id, receiptNames: due.map(({ name }) => name) })
+  const told = new Set(standing.receipts.map(({ name }) => name))
+  const untold = due.filter(({ name }) => !told.has(name)).sort((a, b) => a.event.expiresAtMs - b.event.expiresAtMs)
+  for (const { name, event, tags } of untold.slice(0, most)) yield* warnOnce(SYSTEM, name, event, tags)
 })

@@ -2,7 +2,6 @@ import type { Action } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
 import type { Caller } from "../../ports/model/key.ts"
 import { formatMicros, type Micros } from "../../ports/model/money.ts"
-import { describeLine } from "../budgets/lines.ts"
 
 export interface Grant {
   readonly amount?: Micros | undefined
@@ -43,14 +42,14 @@ export const whyNotApprove = (
   }
   if (subject.kind === "budget_increase" && !inReach(subject.label))
     return "This budget also counts spending outside your scope."
-  const passed = lines.find(
+  const passesShared = lines.some(
     (line) =>
       line.budget.policy === "soft_block" &&
       amountOf(action, grant) > line.remainingMicros &&
       !inReach(line.counter.label),
   )
-  if (subject.kind === "spend" && passed !== undefined) {
-    return `This would go past the ${describeLine(passed)}, which also counts spending outside your scope.`
-  }
+  // The budget is not named, since it is not this person's to see.
+  if (subject.kind === "spend" && passesShared)
+    return "This would go past a budget that also counts spending outside your scope."
   return overCeiling(who, action, grant)
 }

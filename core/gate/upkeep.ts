@@ -17,6 +17,6 @@ export const sweep = Effect.fnUntraced(function* (maxBatches: number) {
   yield* (yield* Payments).expireResults(nowMs - PAID_RESULT_DAYS * DAY_MS)
   yield* (yield* Ledger).dropEndedCounters
   yield* startCounting
-  yield* warnOfExpiries(nowMs)
+  yield* warnOfExpiries(nowMs, Math.ceil(maxBatches / 2))
   return yield* sweepOldHolds(maxBatches)
 })
