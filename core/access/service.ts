@@ -18,7 +18,8 @@ import {
   rotateKey,
   updateKey,
 } from "./keys.ts"
-import { callerInSlack, issueTicket, keyOfIdentity, redeemTicket, signedIn, signIn, signOut } from "./sign-in.ts"
+import { callerInSlack, issueTicket, redeemTicket, signedIn, signIn, signOut } from "./sign-in.ts"
+import { beginSignOn, finishSignOn, offersSignOn } from "./single-sign-on.ts"
 
 const useCases = traced("Access", {
   authenticate,
@@ -38,7 +39,9 @@ const useCases = traced("Access", {
   signIn,
   signedIn,
   signOut,
-  keyOfIdentity,
+  offersSignOn,
+  beginSignOn,
+  finishSignOn,
   callerInSlack,
   issueTicket,
   redeemTicket,

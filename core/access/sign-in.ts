@@ -2,6 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { Deployment } from "../../ports/deployment.ts"
+import type { Identity } from "../../ports/identity-provider.ts"
 import { Forbidden, Unauthorized } from "../../ports/model/errors.ts"
 import type { ApiKey, Caller } from "../../ports/model/key.ts"
 import { Records } from "../../ports/records.ts"
@@ -21,36 +22,52 @@ const signatureOf = Effect.fnUntraced(function* (keyId: string, expiresAtMs: num
   return yield* hmac(`${yield* (yield* Records).secret}\n${configured}`, signed.join("\n"))
 })
 
-/** A token that stands for the person's key. It names the secret that was used, and ends when that does. */
-export const signIn = Effect.fnUntraced(function* (key: ApiKey) {
+/** Short, so that someone whom the provider has dropped is soon out. */
+const VOUCHED_FOR_MS = 12 * HOUR_MS
+
+const identityMark = ({ subject, email }: ApiKey) =>
+  Effect.map(sha256(subject === undefined ? `email:${email}` : `subject:${subject}`), (hash) => hash.slice(0, 16))
+
+/**
+ * A token that stands for the person's key. It names the secret that was used, and ends when that does. One that a
+ * provider vouched for also ends when the key passes to another identity.
+ */
+export const signIn = Effect.fnUntraced(function* (key: ApiKey, by: "secret" | "provider" = "secret") {
   yield* can(key, "read")
-  const expiresAtMs = (yield* Clock.currentTimeMillis) + SIGN_IN_MS
-  const binding = `${key.prefix}-${randomHex(16)}`
+  const expiresAtMs = (yield* Clock.currentTimeMillis) + (by === "secret" ? SIGN_IN_MS : VOUCHED_FOR_MS)
+  const binding = [key.prefix, randomHex(16), ...(by === "secret" ? [] : [yield* identityMark(key)])].join("-")
   return [key.id, expiresAtMs, yield* signatureOf(key.id, expiresAtMs, binding), binding].join(".")
 })
 
-const signOutName = (signature: string) => `signed_out:${signature.slice(0, 32)}`
+const TOKEN = /^(\w{1,64})\.(\d{1,15})\.([0-9a-f]{64})(?:\.((\w{0,16})-[0-9a-f]{16}(?:-([0-9a-f]{16}))?))?$/
 
-const TOKEN = /^(\w{1,64})\.(\d{1,15})\.([0-9a-f]{64})(?:\.((\w{0,16})-[0-9a-f]{16}))?$/
+/** Null unless we signed the token, and its time has not run out. */
+const genuine = Effect.fnUntraced(function* (token: string) {
+  const [, keyId, expiry, signature = "", binding, prefix = "", mark] = TOKEN.exec(token) ?? []
+  if (keyId === undefined || Number(expiry) <= (yield* Clock.currentTimeMillis)) return null
+  if (!(yield* sameSecret(signature, yield* signatureOf(keyId, Number(expiry), binding)))) return null
+  return { keyId, prefix, mark, signOutName: `signed_out:${signature.slice(0, 32)}` }
+})
 
 /** Null unless the token is genuine and its key can still be used. */
 export const signedIn = Effect.fnUntraced(function* (token: string) {
-  const [, keyId, expiry, signature = "", binding, prefix = ""] = TOKEN.exec(token) ?? []
-  if (keyId === undefined || Number(expiry) <= (yield* Clock.currentTimeMillis)) return null
-  if (!(yield* sameSecret(signature, yield* signatureOf(keyId, Number(expiry), binding)))) return null
-  const { standing, nowMs } = yield* observe({ keyId, receiptNames: [signOutName(signature)] })
+  const claims = yield* genuine(token)
+  if (claims === null) return null
+  const { keyId, prefix, mark, signOutName } = claims
+  const { standing, nowMs } = yield* observe({ keyId, receiptNames: [signOutName] })
   if (standing.receipts.length > 0) return null
   if (keyId === CONFIGURED_OWNER.id) return (yield* Deployment).ownerKey === null ? null : CONFIGURED_OWNER
   const key = Either.getOrNull(live(standing.key, prefix, nowMs))
-  return key === null ? null : yield* noteUse(key)
+  return key === null || (mark !== undefined && mark !== (yield* identityMark(key))) ? null : yield* noteUse(key)
 })
 
-/** Ends this one sign-in, in every process. */
+/** Ends this one sign-in, in every process. It holds for an expired key too, which an owner may yet extend. */
 export const signOut = Effect.fnUntraced(function* (token: string) {
-  const key = yield* signedIn(token)
-  if (key === null) return
-  const receipt = { keyId: key.id, name: signOutName(token.split(".")[2] ?? ""), fingerprint: "", ref: "" }
-  yield* transact(key, { keyId: key.id, receiptNames: [receipt.name] }, ({ standing }) =>
+  const claims = yield* genuine(token)
+  if (claims === null) return
+  const receipt = { keyId: claims.keyId, name: claims.signOutName, fingerprint: "", ref: "" }
+  const query = { keyId: receipt.keyId, receiptNames: [receipt.name] }
+  yield* transact((yield* observe(query)).standing.key ?? CONFIGURED_OWNER, query, ({ standing }) =>
     Effect.succeed<Plan<void>>({
       result: undefined,
       draft: standing.receipts.length > 0 ? undefined : { event: { type: "key.signed_out" }, receipts: [receipt] },
@@ -64,26 +81,26 @@ const personWith = Effect.fnUntraced(function* (matches: (key: ApiKey) => boolea
   return found.find(({ revokedAtMs }) => revokedAtMs === null) ?? found[0]
 })
 
-const usable = (key: ApiKey) => Effect.flatMap(Clock.currentTimeMillis, (nowMs) => live(key, key.prefix, nowMs))
-
-/** What an OpenID Connect provider vouches for. */
-export interface Identity {
-  readonly subject: string
-  readonly email: string | null
-  readonly emailVerified: boolean
-}
+const usable = Effect.fnUntraced(function* (key: ApiKey) {
+  if (key.revokedAtMs !== null)
+    return yield* new Unauthorized({ code: "invalid_api_key", message: "Your key has been revoked." })
+  return yield* noteUse(yield* live(key, key.prefix, yield* Clock.currentTimeMillis))
+})
 
 /** A key that names a subject is that subject's alone, since an email address can pass to someone else. */
 export const keyOfIdentity = Effect.fnUntraced(function* ({ subject, email, emailVerified }: Identity) {
   const bySubject = yield* personWith((key) => key.subject === subject)
   if (bySubject?.revokedAtMs === null) return yield* usable(bySubject)
   const address = email?.trim().toLowerCase()
-  if (address !== undefined && !emailVerified) {
+  if (bySubject === undefined && address !== undefined && !emailVerified) {
     return yield* new Forbidden({
       message: `Your provider has not verified ${address}. Verify it there, or ask an owner to put the subject ${subject} on your key.`,
     })
   }
-  const key = yield* personWith((each) => address !== undefined && each.email === address && each.subject === undefined)
+  const byEmail = yield* personWith(
+    (key) => emailVerified && key.subject === undefined && key.email === (address ?? ""),
+  )
+  const key = byEmail ?? bySubject
   if (key !== undefined) return yield* usable(key)
   return yield* new Forbidden({
     message: `No key belongs to ${address ?? "you"} (subject ${subject}). Ask an owner to make one.`,
@@ -104,6 +121,15 @@ export const callerInSlack = Effect.fnUntraced(function* (
     message: `Your member ID, ${member.id}, is on no SpendGate key, and not in SLACK_APPROVERS.`,
   })
 })
+
+/** Whether a request should have buttons. In doubt it should, since each click is checked anyway. */
+export const anyoneDecidesInSlack = (listed: ReadonlySet<string>) =>
+  listed.size > 0
+    ? Effect.succeed(true)
+    : personWith((key) => key.slackId !== undefined && Either.isRight(can(key, "decide"))).pipe(
+        Effect.map((key) => key?.revokedAtMs === null),
+        Effect.orElseSucceed(() => true),
+      )
 
 /** By the ticket's hash. Kept in the process that printed the link, so a link in an old log is dead. */
 const ticketsIn = oncePer((_: Records["Type"]) => new Map<string, { key: ApiKey; expiresAtMs: number }>())

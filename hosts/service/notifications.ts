@@ -1,21 +1,18 @@
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Encoding from "effect/Encoding"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { slackRoute } from "../../adapters/inbound/slack/route.ts"
 import { postToSlack, slackChannel } from "../../adapters/outbound/notify/slack-channel.ts"
-import { webhookChannel } from "../../adapters/outbound/notify/webhook.ts"
-import { readUrl } from "../../adapters/wire/url.ts"
+import { KEY_RULE, signingKey, webhookChannel } from "../../adapters/outbound/notify/webhook.ts"
+import { anyoneDecidesInSlack } from "../../core/access/sign-in.ts"
+import { routed } from "../../core/notify/teams.ts"
 import { Deployment } from "../../ports/deployment.ts"
 import { Notifier } from "../../ports/notifier.ts"
-import { checked, invalid, requiring, secret, text } from "./setting.ts"
-
-const MIN_KEY_BYTES = 16
-
-/** Checked, but kept as typed: to a receiver, a trailing slash can be another route. */
-const endpoint = (name: string) => checked(text(name), (typed) => Either.map(readUrl(name, typed), () => typed))
+import { Records } from "../../ports/records.ts"
+import { checked, type Env, endpoint, invalid, requiring, secret, text } from "./setting.ts"
+import { teamAddresses } from "./team-notices.ts"
 
 /** Ids only, since anyone can take another's display name. In lower case, only a digit tells an id from a name. */
 const memberId = (entry: string, index: number) => {
@@ -43,29 +40,39 @@ export const slackAppToken =
 
 const signingSecret = secret("SLACK_SIGNING_SECRET")
 
-const webhookKey = Config.mapOrFail(secret("WEBHOOK_SECRET"), (typed) => {
-  const key = typed && Either.getOrNull(Encoding.decodeBase64(Redacted.value(typed).replace(/^whsec_/, "")))
-  if (key !== null && key.length >= MIN_KEY_BYTES) return Either.right(Redacted.make(key))
-  return Either.left(
-    invalid(
-      `WEBHOOK_URL needs a WEBHOOK_SECRET of ${MIN_KEY_BYTES} bytes or more in base64. \`echo whsec_$(openssl rand -base64 32)\` makes one.`,
-    ),
-  )
-})
-
-export const notifier = Layer.effect(
-  Notifier,
-  Effect.gen(function* () {
-    const { publicUrl } = yield* Deployment
-    const slackUrl = yield* endpoint("SLACK_WEBHOOK_URL")
-    const url = yield* endpoint("WEBHOOK_URL")
-    const reachable = ((yield* slackAppToken) ?? (yield* signingSecret)) !== null
-    const clickable = (yield* slackApprovers).size > 0 && reachable
-    const slack = slackUrl === null ? [] : [slackChannel(slackUrl, { publicUrl, clickable })]
-    const webhook = url === null ? [] : [webhookChannel({ url, key: yield* webhookKey, publicUrl })]
-    return { channels: [...slack, ...webhook] }
-  }),
+const webhookKey = Config.mapOrFail(secret("WEBHOOK_SECRET"), (typed) =>
+  Either.fromNullable(typed && signingKey(Redacted.value(typed)), () =>
+    invalid(`WEBHOOK_URL needs a WEBHOOK_SECRET ${KEY_RULE}.`),
+  ),
 )
+
+/** Throws `SetupError`. */
+export const notifierFrom = (env: Env) => {
+  const teams = teamAddresses(env)
+  return Layer.effect(
+    Notifier,
+    Effect.gen(function* () {
+      const { publicUrl } = yield* Deployment
+      const slackUrl = yield* endpoint("SLACK_WEBHOOK_URL")
+      const url = yield* endpoint("WEBHOOK_URL")
+      const reachable = ((yield* slackAppToken) ?? (yield* signingSecret)) !== null
+      const anyoneDecides = Effect.provideService(anyoneDecidesInSlack(yield* slackApprovers), Records, yield* Records)
+      const toSlack = (address: string) =>
+        slackChannel(address, publicUrl, reachable ? anyoneDecides : Effect.succeed(false))
+      const slack = routed(
+        slackUrl === null ? null : toSlack(slackUrl),
+        teams.flatMap(({ tag, slack }) => (slack === undefined ? [] : [{ tag, channel: toSlack(slack) }])),
+      )
+      const webhook = routed(
+        url === null ? null : webhookChannel({ url, key: yield* webhookKey, publicUrl }),
+        teams.flatMap(({ tag, webhook }) =>
+          webhook ? [{ tag, channel: webhookChannel({ ...webhook, publicUrl }) }] : [],
+        ),
+      )
+      return { channels: [...slack, ...webhook] }
+    }),
+  )
+}
 
 export const slackRoutes = Effect.zipWith(signingSecret, slackApprovers, (secret, approvers) =>
   secret === null ? [] : [slackRoute(secret, approvers, postToSlack)],

@@ -1,4 +1,5 @@
 import { webRoutes } from "../../adapters/inbound/dashboard/routes.ts"
+import { signOnRoutes } from "../../adapters/inbound/dashboard/sso.ts"
 import { withDiscovery } from "../../adapters/inbound/discovery/routes.ts"
 import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
 import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
@@ -31,6 +32,7 @@ export const handlerFrom = (
       ...nullspendRoutes,
       ...ownerRoutes,
       ...webRoutes,
+      ...signOnRoutes,
       ...read(env, slackRoutes),
     ]),
     assets,

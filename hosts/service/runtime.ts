@@ -19,8 +19,9 @@ import { Facilitator } from "../../ports/payments.ts"
 import { Prices } from "../../ports/prices.ts"
 import type { Storage } from "../../ports/storage.ts"
 import { lineLogger } from "./log.ts"
-import { notifier } from "./notifications.ts"
+import { notifierFrom } from "./notifications.ts"
 import { type Env, read, secret, url } from "./setting.ts"
+import { identityProvider } from "./sign-on.ts"
 
 export type ServiceRuntime = Runtime.Runtime<Services>
 
@@ -62,7 +63,8 @@ export const makeRuntime = (
         merchantCheck(paycheck),
         facilitator,
         chain,
-        notifier,
+        notifierFrom(env),
+        identityProvider,
         Layer.sync(Prices, cataloguePrices),
         publicSuffixList,
       ),

@@ -50,6 +50,9 @@ export const text = (name: string): Config.Config<string | null> => Config.withD
 /** Without trailing slashes. */
 export const url = (name: string) => checked(text(name), (value) => readUrl(name, value))
 
+/** Checked, but kept as typed: to a receiver or an issuer, a trailing slash makes another address. */
+export const endpoint = (name: string) => checked(text(name), (typed) => Either.map(readUrl(name, typed), () => typed))
+
 /** One that will be sent in a header, where a stray character would make `fetch` quote it in an error. */
 export const secret = (name: string) =>
   checked(text(name), (value) =>

@@ -3,8 +3,6 @@ import { isRecord } from "../../ports/model/fields.ts"
 import { pathText } from "../../ports/model/parser.ts"
 import { type Env, read, SetupError, text } from "./setting.ts"
 
-const SETTING = "SPENDGATE_UPSTREAMS"
-
 export type Path = ReadonlyArray<PropertyKey>
 
 /** Stops with the line and the field. A rule never quotes a value, which may be a key. */
@@ -12,17 +10,17 @@ export type Refuse = (path: Path, rule: string) => never
 
 export const onWorker = (): boolean => globalThis.navigator?.userAgent === "Cloudflare-Workers"
 
-const fileText = (path: string): string => {
-  if (onWorker()) throw new SetupError(`${SETTING} must be a JSON object, since a Worker has no files.`)
+const fileText = (setting: string, path: string): string => {
+  if (onWorker()) throw new SetupError(`${setting} must be a JSON object, since a Worker has no files.`)
   try {
     // Asked for at run time, because the Worker's bundle includes this file.
     return new TextDecoder("utf-8", { fatal: true }).decode(process.getBuiltinModule("node:fs").readFileSync(path))
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException
-    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA") throw new SetupError(`${SETTING}: save ${path} as UTF-8.`)
+    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA") throw new SetupError(`${setting}: save ${path} as UTF-8.`)
     // What is not a path may be JSON that has gone wrong, with a key in it.
     const named = /[{}"'\n]|: /.test(path) ? "" : ` ${path}`
-    throw new SetupError(`${SETTING} is neither a JSON object nor a file that can be read (${code}${named}).`)
+    throw new SetupError(`${setting} is neither a JSON object nor a file that can be read (${code}${named}).`)
   }
 }
 
@@ -45,17 +43,17 @@ const filledIn = (env: Env, value: unknown, path: Path, refuse: Refuse): unknown
   )
 }
 
-/** The document that `SPENDGATE_UPSTREAMS` holds or names. */
-export const upstreamsDocument = (env: Env): { readonly value: unknown; readonly refuse: Refuse } => {
+/** The document that a setting holds or names. */
+export const settingDocument = (env: Env, setting: string): { readonly value: unknown; readonly refuse: Refuse } => {
   // Wrangler hands over a table of variables as an object.
-  const given = isRecord(env[SETTING]) ? JSON.stringify(env[SETTING]) : (read(env, text(SETTING)) ?? "{}")
+  const given = isRecord(env[setting]) ? JSON.stringify(env[setting]) : (read(env, text(setting)) ?? "{}")
   const inline = given.startsWith("{")
-  const { document, lineOf, flaw } = locate(inline ? given : fileText(given), {
+  const { document, lineOf, flaw } = locate(inline ? given : fileText(setting, given), {
     schema: "failsafe",
     customTags: ["null"],
   })
   const stop = (line: number, problem: string): never => {
-    throw new SetupError(`${SETTING}${inline ? "" : ` (${given})`}, line ${line}: ${problem}.`)
+    throw new SetupError(`${setting}${inline ? "" : ` (${given})`}, line ${line}: ${problem}.`)
   }
   const refuse: Refuse = (path, rule) => stop(lineOf(path), `${pathText(path) || "the document"} ${rule}`)
   if (flaw !== null) stop(flaw.line, flaw.problem)

@@ -5,7 +5,7 @@ import { PRESETS } from "../../adapters/inbound/llm/presets.ts"
 import { type LlmEntry, type McpEntry, type ToolServer, UpstreamsFile } from "../../adapters/wire/upstreams.ts"
 import { problemsOf } from "../../ports/model/parser.ts"
 import { type Env, read, requiring, secret, url } from "./setting.ts"
-import { onWorker, type Refuse, upstreamsDocument } from "./upstreams-file.ts"
+import { onWorker, type Refuse, settingDocument } from "./upstreams-file.ts"
 
 export interface Upstreams {
   /** Always with `openai` and `anthropic`. */
@@ -89,7 +89,7 @@ const decode = problemsOf(UpstreamsFile, "error")
 
 /** Where model calls and tool calls may go. Throws `SetupError`. */
 export const readUpstreams = (env: Env): Upstreams => {
-  const { value, refuse } = upstreamsDocument(env)
+  const { value, refuse } = settingDocument(env, "SPENDGATE_UPSTREAMS")
   const { llm = {}, mcp = {} } = Either.getOrElse(decode(value), ({ path, rule }) => refuse(path, rule))
   const section = <Entry, A>(
     title: string,

@@ -8,16 +8,17 @@ import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Incoming } from "./message.ts"
 
 /** Cookies ignore ports, so two servers on one machine would otherwise sign each other out. */
-const cookieName = ({ origin }: Incoming) => `spendgate_session${/:(\d+)$/.exec(origin)?.[1] ?? ""}`
+export const cookieName = ({ origin }: Incoming, what = "session") =>
+  `spendgate_${what}${/:(\d+)$/.exec(origin)?.[1] ?? ""}`
 
-const setCookie = (incoming: Incoming, value: string, lifetimeMs: number) =>
-  stringifySetCookie(cookieName(incoming), value, {
+/** `address` is the page's own, since a proxy in front may have ended TLS. An empty token clears the cookie. */
+export const cookieFor = (incoming: Incoming, token: string, address = incoming.header("origin")) =>
+  stringifySetCookie(cookieName(incoming), token, {
     httpOnly: true,
     sameSite: "strict",
-    // The page's own scheme, since a proxy in front may have ended TLS.
-    secure: incoming.header("origin")?.startsWith("https:"),
+    secure: address?.startsWith("https:"),
     path: "/v1/admin",
-    maxAge: lifetimeMs / 1000,
+    maxAge: token === "" ? 0 : SIGN_IN_MS / 1000,
   })
 
 const tokenIn = (incoming: Incoming) => parseCookie(incoming.header("cookie") ?? "")[cookieName(incoming)] ?? ""
@@ -32,11 +33,10 @@ export const requireOwnOrigin = Effect.fnUntraced(function* (incoming: Incoming)
 })
 
 export const sessionCookie = (incoming: Incoming, person: ApiKey) =>
-  Effect.map(Access.signIn(person), (token) => setCookie(incoming, token, SIGN_IN_MS))
+  Effect.map(Access.signIn(person), (token) => cookieFor(incoming, token))
 
 /** Ends the request's sign-in, and gives the cookie that clears it. */
-export const endSession = (incoming: Incoming) =>
-  Effect.as(Access.signOut(tokenIn(incoming)), setCookie(incoming, "", 0))
+export const endSession = (incoming: Incoming) => Effect.as(Access.signOut(tokenIn(incoming)), cookieFor(incoming, ""))
 
 /** The person whose dashboard sign-in the request carries, if any. */
 export const personFromCookie = (incoming: Incoming) =>

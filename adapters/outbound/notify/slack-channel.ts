@@ -2,7 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Hash from "effect/Hash"
 import type { Channel } from "../../../ports/notifier.ts"
-import { type MessageSettings, slackMessage } from "../../wire/slack/message.ts"
+import { slackMessage } from "../../wire/slack/message.ts"
 import { postJson, type Refusal } from "./post.ts"
 
 /** Codes that blame the webhook, its channel or its workspace, whatever status they come with. */
@@ -12,12 +12,17 @@ const isFinal = ({ status, code }: Refusal) => (status === 400 || status === 413
 
 export const postToSlack = (url: string, message: object) => postJson(url, JSON.stringify(message), isFinal)
 
-export const slackChannel = (webhookUrl: string, settings: MessageSettings): Channel => ({
+/** `takesClicks` is asked for each request, since keys gain and lose Slack ids while the server runs. */
+export const slackChannel = (
+  webhookUrl: string,
+  publicUrl: string | null,
+  takesClicks: Effect.Effect<boolean>,
+): Channel => ({
   name: `slack:${Hash.string(webhookUrl) >>> 0}`,
   // Slack asks for at most one message a second.
   paceMs: 1000,
-  send: (delivery) =>
-    Effect.flatMap(Clock.currentTimeMillis, (nowMs) =>
-      postToSlack(webhookUrl, slackMessage(delivery, settings, nowMs)),
-    ),
+  send: Effect.fnUntraced(function* (delivery) {
+    const clickable = delivery.notice.type === "action.created" && (yield* takesClicks)
+    yield* postToSlack(webhookUrl, slackMessage(delivery, { publicUrl, clickable }, yield* Clock.currentTimeMillis))
+  }),
 })

@@ -1,5 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Encoding from "effect/Encoding"
 import * as Hash from "effect/Hash"
 import * as Redacted from "effect/Redacted"
 import { isoTime } from "../../../core/ledger/time.ts"
@@ -15,6 +17,16 @@ export interface WebhookSettings {
   readonly url: string
   readonly key: Redacted.Redacted<Uint8Array>
   readonly publicUrl: string | null
+}
+
+const MIN_KEY_BYTES = 16
+
+export const KEY_RULE = `of ${MIN_KEY_BYTES} bytes or more in base64. \`echo whsec_$(openssl rand -base64 32)\` makes one`
+
+/** Null unless it keeps to `KEY_RULE`. */
+export const signingKey = (typed = "") => {
+  const key = Either.getOrNull(Encoding.decodeBase64(typed.replace(/^whsec_/, "")))
+  return key !== null && key.length >= MIN_KEY_BYTES ? Redacted.make(key) : null
 }
 
 const presentNotice = (notice: Notice): object => {

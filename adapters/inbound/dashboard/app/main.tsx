@@ -8,6 +8,7 @@ import { Form } from "./form.tsx"
 import { Problem } from "./layout.tsx"
 import { messageOf } from "./load.ts"
 import { Shell } from "./shell.tsx"
+import { SingleSignOn } from "./sso.tsx"
 import { WayBack } from "./way-back.tsx"
 
 const linkToken = () => /^#\/sign-in\/(.+)/.exec(location.hash)?.[1]
@@ -28,6 +29,7 @@ const SignIn = ({ problem, onSession }: { problem: string | undefined; onSession
     <div class="card stack">
       <h1>Sign in</h1>
       <Problem message={problem} />
+      <SingleSignOn />
       <Form submit="Sign in" blame="key" onSubmit={(values) => signIn({ key: values("key") }).then(onSession)}>
         <Field
           name="key"

@@ -1,0 +1,89 @@
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import type * as OpenId from "openid-client"
+import { IdentityProvider } from "../../../ports/identity-provider.ts"
+import { Forbidden, RemoteFailure } from "../../../ports/model/errors.ts"
+import { isRecord } from "../../../ports/model/fields.ts"
+
+export interface OidcSettings {
+  readonly issuer: string
+  readonly clientId: string
+  readonly clientSecret: Redacted.Redacted
+}
+
+const TIMEOUT_SECONDS = 10
+
+const ADVICE: Readonly<Record<string, string>> = {
+  invalid_client: "The operator should check OIDC_CLIENT_ID and OIDC_CLIENT_SECRET.",
+  invalid_grant: "Try again.",
+}
+
+/** Only codes are passed on: the library's errors carry whole replies, tokens included. */
+const failureOf = (thrown: unknown): RemoteFailure | Forbidden => {
+  const { name, error, code, status } = isRecord(thrown) ? thrown : ({} as Record<string, unknown>)
+  const cause = [error, status === 401 && "invalid_client", code, name]
+    .map(String)
+    .find((each) => /^\w{6,64}$/.test(each) && each !== "undefined")
+  if (name === "AuthorizationResponseError")
+    return new Forbidden({ message: `Your provider did not sign you in (${cause}).` })
+  if (name === "TypeError" || code === "OAUTH_TIMEOUT")
+    return new RemoteFailure({ message: "The sign-in provider cannot be reached. A key still signs you in." })
+  const advice = ADVICE[cause ?? ""] ?? "If it happens again, the operator should check OIDC_ISSUER."
+  return new RemoteFailure({ message: `The sign-in provider's answer was not accepted (${cause}). ${advice}` })
+}
+
+export const oidcProvider = ({ issuer, clientId, clientSecret }: OidcSettings) => {
+  /** Discovers the provider each time, so a person is not sent to one that is down, and a start never waits for it. */
+  const using = <A>(use: (openid: typeof OpenId, config: OpenId.Configuration) => Promise<A>) =>
+    Effect.tryPromise({
+      try: async () => {
+        const openid = await import("openid-client")
+        const authenticate: OpenId.ClientAuth = (server, ...request) => {
+          const inBody = server.token_endpoint_auth_methods_supported?.includes("client_secret_post")
+          const method = inBody ? openid.ClientSecretPost : openid.ClientSecretBasic
+          return method(Redacted.value(clientSecret))(server, ...request)
+        }
+        const url = new URL(issuer)
+        const execute = url.protocol === "http:" ? [openid.allowInsecureRequests] : []
+        return use(
+          openid,
+          await openid.discovery(url, clientId, {}, authenticate, { execute, timeout: TIMEOUT_SECONDS }),
+        )
+      },
+      catch: failureOf,
+    })
+
+  return IdentityProvider.of({
+    addressFor: ({ returnUrl, state, nonce, verifier }, afresh) =>
+      using(async (openid, config) => {
+        const parameters = {
+          redirect_uri: returnUrl,
+          scope: "openid email",
+          state,
+          nonce,
+          code_challenge: await openid.calculatePKCECodeChallenge(verifier),
+          code_challenge_method: "S256",
+          // Google documents only select_account, which many other providers refuse.
+          ...(afresh && { prompt: new URL(issuer).host === "accounts.google.com" ? "select_account" : "login" }),
+        }
+        return openid.buildAuthorizationUrl(config, parameters).href
+      }),
+    identify: ({ returnUrl, state, nonce, verifier }, search) =>
+      using(async (openid, config) => {
+        const checks = { expectedState: state, expectedNonce: nonce, pkceCodeVerifier: verifier }
+        const tokens = await openid.authorizationCodeGrant(config, new URL(returnUrl + search), checks)
+        // Expecting a nonce makes the library insist on an ID token.
+        const claims = tokens.claims() as OpenId.IDToken
+        // The standard lets a provider keep the email out of the ID token.
+        const { email, email_verified: verified } =
+          claims.email_verified === undefined && config.serverMetadata().userinfo_endpoint !== undefined
+            ? await openid.fetchUserInfo(config, tokens.access_token, claims.sub)
+            : claims
+        return {
+          subject: claims.sub,
+          email: typeof email === "string" ? email : null,
+          emailVerified: verified === true || verified === "true",
+        }
+      }),
+  })
+}
