@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import { versionOf } from "../../core/access/authority.ts"
 import { keyWarnings } from "../../core/access/key-fields.ts"
+import type { IssuedKey } from "../../core/access/keys.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { toUsd } from "../../ports/model/money.ts"
@@ -53,3 +54,11 @@ export const presentKey = (key: ApiKey, lastUsedAtMs: number | null = null): typ
   version: versionOf(key),
   warnings: keyWarnings(key),
 })
+
+const SHOWN_BEFORE =
+  "This key was issued by an earlier request, and its secret is shown only once. Rotate it for a new one."
+
+export const presentIssued = ({ key, secret }: IssuedKey) => {
+  const shown = presentKey(key)
+  return { ...shown, key: secret, warnings: secret === "" ? [...shown.warnings, SHOWN_BEFORE] : shown.warnings }
+}

@@ -69,7 +69,8 @@ export const asOwner = async <A>(host: Host, target: Target, use: Use<A>): Promi
     )
   }
   return host.using(target.folder, async (local) => {
-    await requireStoredOwner(local, target.folder)
+    // An approver's or a viewer's key is stored, even where no owner's is.
+    if (!host.ownerKey()?.startsWith("sg_user_")) await requireStoredOwner(local, target.folder)
     return connect({ url: "", key: await ownerKey(host), fetch: local.fetch }).catch(
       advising({
         invalid_api_key: `Only owner keys stored in ${target.folder} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,

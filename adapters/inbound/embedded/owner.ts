@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { NewKey } from "../../../core/access/key-fields.ts"
+import { KeyPatch, NewKey, Rotation } from "../../../core/access/key-fields.ts"
 import { access } from "../../../core/access/service.ts"
 import { Approval, Rejection } from "../../../core/approvals/decide.ts"
 import { approvals } from "../../../core/approvals/service.ts"
@@ -16,6 +16,7 @@ import { presentAction, presentInboxItem } from "../../wire/action.ts"
 import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
+import { presentIssued, presentKey } from "../../wire/key.ts"
 
 /** The program that embeds the gate holds its storage, so it is the owner, and needs no key. */
 const APP: Caller = { id: "app", label: "embedding app", role: "owner", tags: {} }
@@ -51,6 +52,18 @@ export const Owner = {
         key: secret,
       })),
     ),
+  /** A key of any role. Its secret, `key`, is not stored. */
+  createKey: (input: typeof NewKey.Encoded) =>
+    given(NewKey, input, (body) => Effect.map(never("NotFound")(access.createKey(APP, body)), presentIssued)),
+  /** Newest first. */
+  keys: Effect.map(allowed(access.listKeys(APP)), (listed) =>
+    listed.map(({ key, lastUsedAtMs }) => presentKey(key, lastUsedAtMs)),
+  ),
+  updateKey: (id: string, input: typeof KeyPatch.Encoded) =>
+    given(KeyPatch, input, (body) => Effect.map(access.updateKey(APP, id, body), presentKey)),
+  /** A new secret, `key`, for the same id. */
+  rotateKey: (id: string, input: typeof Rotation.Encoded = {}) =>
+    given(Rotation, input, (body) => Effect.map(never("Conflict")(access.rotateKey(APP, id, body)), presentIssued)),
   revokeKey: (id: string) => Effect.asVoid(unconditional(access.revokeKey(APP, id))),
 
   createBudget: (input: typeof NewBudget.Encoded) =>

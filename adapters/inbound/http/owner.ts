@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import type { IssuedKey } from "../../../core/access/keys.ts"
 import { Access } from "../../../core/access/service.ts"
 import { Approvals } from "../../../core/approvals/service.ts"
 import { Budgets } from "../../../core/budgets/service.ts"
@@ -15,7 +14,7 @@ import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage, pageFrom, pageQuery } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
 import { presentEntry } from "../../wire/journal.ts"
-import { presentKey } from "../../wire/key.ts"
+import { presentIssued, presentKey } from "../../wire/key.ts"
 import { presentObserved } from "../../wire/observed.ts"
 import { presentOverview } from "../../wire/overview.ts"
 import { ownerApi } from "../../wire/owner-api.ts"
@@ -24,14 +23,6 @@ import { presentSpend } from "../../wire/spend.ts"
 import { type Route, route } from "./route.ts"
 
 const versioned = { etag: ({ version }: { readonly version: string }) => Effect.succeed(version) }
-
-const SHOWN_BEFORE =
-  "This key was issued by an earlier request, and its secret is shown only once. Rotate it for a new one."
-
-const presentIssued = ({ key, secret }: IssuedKey) => {
-  const shown = presentKey(key)
-  return { ...shown, key: secret, warnings: secret === "" ? [...shown.warnings, SHOWN_BEFORE] : shown.warnings }
-}
 
 const keyRoutes = [
   route(ownerApi.createKey, ({ key, body }) => Effect.map(Access.createKey(key, body), presentIssued), versioned),
