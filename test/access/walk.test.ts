@@ -79,23 +79,21 @@ describe.each(HOSTS)("every route and tool on $name", ({ start }) => {
     expect(stated.filter((name) => !routes.flatMap(namesOf).includes(name) && !tools.includes(name))).toEqual([])
   })
 
-  it("lets in exactly the roles that its rule names", async () => {
+  it.each(Object.keys(ADMITS))("lets in exactly the roles of the rule %s", async (rule) => {
     const wrong = []
-    for (const route of under(...Object.keys(ADMITS))) {
-      for (const [who, key] of Object.entries(keys)) {
+    const tryAll = async ([who, key]) => {
+      const allowed = ADMITS[rule].includes(who)
+      for (const route of under(rule)) {
         const { status } = await send(route, key)
-        const admitted = status !== 401 && status !== 403
-        if (status === 500 || admitted !== ADMITS[ruleIn(ROUTES, route)].includes(who))
-          wrong.push(`${route} as ${who}: ${status}`)
+        if (status === 500 || allowed === [401, 403].includes(status)) wrong.push(`${route} as ${who}: ${status}`)
       }
-    }
-    for (const name of tools.filter((tool) => ruleIn(TOOLS, tool))) {
-      for (const [who, key] of Object.entries(keys)) {
+      for (const name of TOOLS[rule] ?? []) {
         const said = JSON.stringify((await rpc(key, "tools/call", { name, arguments: INPUTS[name] ?? {} })).body)
-        const admitted = !/forbidden|api_key_required|invalid_api_key/.test(said)
-        if (admitted !== ADMITS[ruleIn(TOOLS, name)].includes(who)) wrong.push(`${name} as ${who}: ${said}`)
+        if (allowed === /forbidden|api_key_required|invalid_api_key/.test(said))
+          wrong.push(`${name} as ${who}: ${said}`)
       }
     }
+    await Promise.all(Object.entries(keys).map(tryAll))
     expect(wrong).toEqual([])
   })
 
