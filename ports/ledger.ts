@@ -38,6 +38,8 @@ export interface StandingQuery {
   readonly actionId?: string | undefined
   readonly receiptNames?: ReadonlyArray<string> | undefined
   readonly fingerprint?: string | undefined
+  /** The caller expects to hold or close a spend, and can make do with a standing that is `recalled`. */
+  readonly hopeful?: boolean | undefined
 }
 
 /** One consistent snapshot. */
@@ -62,6 +64,11 @@ export interface Standing {
   readonly pendingCount: number
   /** How many budgets the store has room for. */
   readonly maxBudgets?: number | undefined
+  /**
+   * Present if this was put together from memory, with no read. It is good only for planning a commit whose guards
+   * check it. Once that has stored a spend, `countersAfter` gives the spend's counters as it left them, if it knows.
+   */
+  readonly recalled?: { readonly countersAfter: (spend: Spend) => ReadonlyArray<Counter> | undefined } | undefined
 }
 
 /**

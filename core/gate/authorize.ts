@@ -107,11 +107,11 @@ const plan = Effect.fnUntraced(function* (moment: Moment, agent: ApiKey, asRead:
   if (held !== undefined && !standing.settings.frozen && !key.frozen) return only(replay(moment, key, spend, held))
 
   attempt.lookup ??= yield* lookUp(moment, key, spend)
-  const { result, draft } = yield* planSpend(moment, key, spend, attempt.lookup ?? NO_LOOKUP)
+  const { result, draft, resultAfter } = yield* planSpend(moment, key, spend, attempt.lookup ?? NO_LOOKUP)
   if (attempt.patient && onlyHoldsRefuse(result)) return only(result)
   const { spendId } = result
   const { onHold } = attempt
-  return { result, draft, onCommit: onHold && spendId !== null ? () => onHold(spendId) : undefined }
+  return { result, draft, resultAfter, onCommit: onHold && spendId !== null ? () => onHold(spendId) : undefined }
 })
 
 const MAX_REREADS = 8
@@ -128,6 +128,7 @@ export const authorizeOnce = Effect.fnUntraced(function* (agent: ApiKey, request
       fingerprint: spend.fingerprint,
       actionId: request.actionId ?? undefined,
       receiptNames: spend.receipt ? [spend.receipt.name, REFUSALS] : [REFUSALS],
+      hopeful: true,
     }
     const result: Decision | Reread = yield* transact(agent, query, (moment) => plan(moment, agent, asRead, attempt))
     if (!(result instanceof Reread)) return result

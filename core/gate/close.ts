@@ -97,7 +97,7 @@ const planClose = (moment: Moment, before: Spend, outcome: Outcome): Either.Eith
 
 /** An agent settles or releases its own hold. Settling records the truth, even above the hold or a limit. */
 export const closeSpend = (agent: ApiKey, id: string, outcome: Outcome) =>
-  transact(agent, { keyId: agent.id, spendIds: [id] }, (moment) =>
+  transact(agent, { keyId: agent.id, spendIds: [id], hopeful: true }, (moment) =>
     Either.flatMap(
       Either.flatMap(currentAgent(moment, agent), () => spendIn(moment, id, agent.id)),
       (before): Either.Either<Plan<Spend>, Conflict | Forbidden> =>
@@ -113,7 +113,7 @@ export const closeSpend = (agent: ApiKey, id: string, outcome: Outcome) =>
 
 /** For whoever ran the work. The money has moved, so this works even if the key was revoked meanwhile. */
 export const closeMetered = (agent: Actor, id: string, outcome: Outcome) =>
-  transact(agent, { spendIds: [id] }, (moment) =>
+  transact(agent, { spendIds: [id], hopeful: true }, (moment) =>
     Either.flatMap(spendIn(moment, id, agent.id), (before) => planClose(moment, before, outcome)),
   )
 

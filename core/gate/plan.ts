@@ -10,7 +10,7 @@ import type { MerchantLookup } from "../../ports/model/score.ts"
 import type { ReasonCode, Spend, SpendRequest, Usage } from "../../ports/model/spend.ts"
 import { APPROVAL_WINDOW_MS, latestActionGuard, openAction } from "../approvals/action.ts"
 import { book, earliestEndMs, guardFor } from "../budgets/booking.ts"
-import { allowanceLine, lineOf } from "../budgets/lines.ts"
+import { allowanceLine, lineOf, linesFor } from "../budgets/lines.ts"
 import { noteRefusal } from "../budgets/refusals.ts"
 import type { Draft, Moment, Plan } from "../ledger/transact.ts"
 import { penaltiesOf } from "../scoring/v1.ts"
@@ -236,7 +236,12 @@ export const planSpend = (
         latestAction: latestActionGuard(moment, key.id, spend.fingerprint),
         validUntilMs: Math.min(earliestEndMs(watched), wordEndsAtMs(consulted)),
       })
-      return { result, draft }
+      const resultAfter = (committed: Moment): Decision => {
+        const lines = linesFor(committed, spend.attributed.labels)
+        const allowanceRemainingMicros = allowanceLine(committed, key.id).remainingMicros
+        return { ...result, lines, maxAmountMicros: maxApproved({ ...facts, lines, allowanceRemainingMicros }) }
+      }
+      return { result, draft, resultAfter }
     },
   )
 }

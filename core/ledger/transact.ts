@@ -28,6 +28,8 @@ export interface Plan<A> {
   readonly draft?: Draft | undefined
   /** Told that the draft was stored, even if the caller is interrupted meanwhile. */
   readonly onCommit?: (() => void) | undefined
+  /** For a result that shows counters, where a recalled standing may have had them out of date. */
+  readonly resultAfter?: ((committed: Moment) => A) | undefined
 }
 
 /** A snapshot, and the time at which to read it. A clock that steps back cannot take that time behind the last commit. */
@@ -40,11 +42,11 @@ export interface Moment {
 
 export type Query = Omit<StandingQuery, "nowMs">
 
-const observeOn = (ledger: Ledger["Type"], query: Query): Effect.Effect<Moment, StorageUnavailable> =>
-  Effect.flatMap(Clock.currentTimeMillis, (clockMs) => {
+const observeOn = (ledger: Ledger["Type"], query: Query, hopeful = false): Effect.Effect<Moment, StorageUnavailable> =>
+  Effect.flatMap(Clock.currentTimeMillis, (nowMs) => {
     const { keyId, labels, spendIds, actionId, receiptNames, fingerprint } = query
-    const read = ledger.standing({ nowMs: clockMs, keyId, labels, spendIds, actionId, receiptNames, fingerprint })
-    return Effect.map(read, (standing) => ({ standing, nowMs: Math.max(clockMs, standing.clockMs), serverMs: clockMs }))
+    const read = ledger.standing({ nowMs, keyId, labels, spendIds, actionId, receiptNames, fingerprint, hopeful })
+    return Effect.map(read, (standing) => ({ standing, nowMs: Math.max(nowMs, standing.clockMs), serverMs: nowMs }))
   })
 
 export const observe = (query: Query): Effect.Effect<Moment, StorageUnavailable, Ledger> =>
@@ -73,8 +75,12 @@ const commitPlan = Effect.fnUntraced(function* <A, E, R>(
   const ledger = yield* Ledger
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     if (attempt >= PROMPT_ATTEMPTS) yield* backOff(attempt)
-    const moment = yield* observeOn(ledger, query)
-    const { result, draft, onCommit } = yield* plan(moment)
+    const moment = yield* observeOn(ledger, query, query.hopeful && attempt === 0)
+    const { recalled } = moment.standing
+    const planned = yield* recalled ? Effect.orElseSucceed(plan(moment), () => undefined) : plan(moment)
+    // Only a commit checks what was recalled. A refusal, an error or a replay comes from a fresh read.
+    if (planned === undefined || (recalled && !planned.draft?.spends?.length)) continue
+    const { result, draft, onCommit, resultAfter } = planned
     if (draft === undefined) return result
     const { event, notices = [], atMs = moment.nowMs } = draft
     const keyTags = keyTagsIn(draft, moment.standing)
@@ -89,8 +95,12 @@ const commitPlan = Effect.fnUntraced(function* <A, E, R>(
     }
     const commit = ledger.commit({ entry, ...draft })
     const outcome = yield* Effect.either(onCommit ? Effect.uninterruptible(Effect.map(commit, onCommit)) : commit)
-    if (Either.isRight(outcome)) return result
-    if (outcome.left._tag !== "GuardRefused") return yield* outcome.left
+    if (Either.isLeft(outcome)) {
+      if (outcome.left._tag === "GuardRefused") continue
+      return yield* outcome.left
+    }
+    const counters = draft.spends?.[0] && recalled?.countersAfter(draft.spends[0])
+    return counters && resultAfter ? resultAfter({ ...moment, standing: { ...moment.standing, counters } }) : result
   }
   return yield* new StorageUnavailable({ cause: "the ledger kept changing under the write" })
 })

@@ -1,6 +1,7 @@
 import { join } from "node:path"
 import Database from "libsql"
 import { expect } from "vitest"
+import { STORED_SPEND, spendOf } from "../../adapters/outbound/storage/sql/documents.ts"
 
 /** `npm run test:faults` runs the long form of each test, and `npm test` the short one. */
 export const LONG = import.meta.env.MODE === "extra"
@@ -33,7 +34,7 @@ const covers = (counter, { createdAtMs }) => createdAtMs >= counter.start_ms && 
 export const recount = async (query) => {
   const docs = async (table) => (await query(`SELECT doc FROM ${table}`)).map(({ doc }) => JSON.parse(doc))
   const [spends, budgets, counters] = [
-    await docs("spends"),
+    (await query(`SELECT ${STORED_SPEND.text} AS doc FROM spends`)).map(({ doc }) => spendOf(JSON.parse(doc))),
     await docs("budgets"),
     await query("SELECT * FROM counters"),
   ]

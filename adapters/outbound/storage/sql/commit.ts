@@ -3,6 +3,7 @@ import { type Action, lapsesAtMs } from "../../../../ports/model/action.ts"
 import { type Counter, NEVER } from "../../../../ports/model/budget.ts"
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, type TotalsDelta } from "../../../../ports/model/totals.ts"
+import { entryDoc, spendDoc } from "./documents.ts"
 import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
 import { editStatements, rewindStatements } from "./edits.ts"
 import { type Counted, stillCounted } from "./recount.ts"
@@ -15,12 +16,12 @@ export const MEASURE_COLUMNS = MEASURES.map((measure) =>
 /** A statement has room for this many bound values beside its own few: D1 allows 100 in all. */
 const INLINE_PARAMS = 48
 
-const known = new Map<number, Sql>()
+const shapes = new Map<number, Sql>()
 
 const placeholders = (rows: number, columns: number): Sql => {
   const name = rows * 100 + columns
-  const made = known.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)})`)
-  known.set(name, made)
+  const made = shapes.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)})`)
+  shapes.set(name, made)
   return made
 }
 
@@ -58,11 +59,18 @@ const revisionsFollow = (table: string, records: ReadonlyArray<Spend | Action>):
   )}
     LEFT JOIN ${raw(table)} ON id = column1 WHERE coalesce(revision, -1) <> column2 - 1)`
 
+/** What the store itself knows about a change. */
+interface Known {
+  readonly counted?: Counted | undefined
+  /** Of the settings that the change was planned on. After a restore, other settings may come to have their version. */
+  readonly stamp?: string | undefined
+}
+
 /**
  * Appends the entry, moving the clock and the total, and aborts the batch unless every guard holds.
  * A repeat of a stored commit must fail on its id, and not on its guards, which are stale by then.
  */
-const appendEntry = (change: Change, counted: Counted | undefined): Sql => {
+const appendEntry = (change: Change, { counted, stamp }: Known): Sql => {
   const {
     entry,
     counterGuards = [],
@@ -74,7 +82,7 @@ const appendEntry = (change: Change, counted: Counted | undefined): Sql => {
     totalMicros = 0,
   } = change
   const held = all([
-    sql`(SELECT version FROM settings) = ${entry.settingsVersion} AND ${CLOCK_MS} < ${change.validUntilMs ?? NEVER}
+    sql`(SELECT version FROM settings WHERE stamp = coalesce(${stamp}, stamp)) = ${entry.settingsVersion} AND ${CLOCK_MS} < ${change.validUntilMs ?? NEVER}
       AND ${TOTAL_MICROS} <= ${NEVER - Math.max(0, totalMicros)}`,
     counted && stillCounted(counted),
     counterGuards.length > 0 && countersWithin(counterGuards),
@@ -94,7 +102,7 @@ const appendEntry = (change: Change, counted: Counted | undefined): Sql => {
   return sql`INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) VALUES (
     ${entry.id}, CASE WHEN ${held} THEN 1 ELSE EXISTS (SELECT 1 FROM journal WHERE id = ${entry.id}) END,
     max(${change.rewind ? 0 : CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
-    ${Number(entry.notices.length > 0)}, ${JSON.stringify(entry)})`
+    ${Number(entry.notices.length > 0)}, ${entryDoc(entry)})`
 }
 
 const carried = (column: string) => `iif(start_ms = excluded.start_ms, ${column}, 0)`
@@ -130,7 +138,7 @@ const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
       provider,
       model,
       spend.actionId,
-      JSON.stringify(spend),
+      spendDoc(spend),
     ]
   })
   return sql`INSERT INTO spends SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET revision = excluded.revision,
@@ -180,16 +188,16 @@ const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => 
 const receiptRows = (receipts: ReadonlyArray<Receipt>) =>
   rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))
 
-export const statementsFor = (change: Change, counted?: Counted): ReadonlyArray<Sql> => {
+export const statementsFor = (change: Change, known: Known = {}): ReadonlyArray<Sql> => {
   const { entry, counters = [], spends = [], receipts = [], notes = [], totals = [], action, edit, rewind } = change
-  const statements = [appendEntry(change, counted)]
+  const statements = [appendEntry(change, known)]
   if (counters.length > 0) statements.push(addToCounters(counters))
   if (spends.length > 0) statements.push(putSpends(spends))
   if (receipts.length > 0) statements.push(sql`INSERT INTO receipts SELECT * FROM ${receiptRows(receipts)}`)
   if (notes.length > 0) statements.push(sql`INSERT OR REPLACE INTO receipts SELECT * FROM ${receiptRows(notes)}`)
   if (totals.length > 0) statements.push(...addToTotals(totals))
   if (action) statements.push(putAction(action))
-  if (edit) statements.push(...editStatements(edit, change, counted))
+  if (edit) statements.push(...editStatements(edit, change, known.counted))
   if (rewind) statements.push(...rewindStatements(rewind, change))
   if (rewind || (edit && !("key" in edit && edit.keepsVersion))) {
     statements.push(sql`UPDATE settings SET version = version + 1, stamp = ${entry.id}`)

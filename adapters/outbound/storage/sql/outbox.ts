@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import { kindOf, LONGEST_PAUSE_MS, Outbox } from "../../../../ports/notifier.ts"
+import { STORED_ENTRY } from "./documents.ts"
 import { type Driver, sql, write } from "./driver.ts"
-import { STORED_ENTRY } from "./records.ts"
 
 export const sqlOutbox = (driver: Driver) =>
   Outbox.of({

@@ -9,12 +9,10 @@ import type { Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, measuresOf, type Totals, type TraceTotal } from "../../../../ports/model/totals.ts"
 import { type ActionFilter, Records } from "../../../../ports/records.ts"
 import { MEASURE_COLUMNS } from "./commit.ts"
+import { entryOf, STORED_ENTRY, STORED_SPEND, spendOf } from "./documents.ts"
 import { all, attempt, type Driver, each, raw, readDocs, type Sql, scanDocs, scanRows, sql } from "./driver.ts"
 import { equal, inScope, spendConditions } from "./spend-filter.ts"
 import { COUNTER_TUPLE, type CounterTuple, counterOf } from "./standing.ts"
-
-/** A journal row as the JSON of a `StoredEntry`. */
-export const STORED_ENTRY = raw(`'{"sequence":' || sequence || ',' || substr(doc, 2)`)
 
 const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
   if (status === "pending") return sql`status = 'pending' AND lapses_at_ms > ${nowMs}`
@@ -123,20 +121,20 @@ export const sqlRecords = (driver: Driver) => {
       const where = all([query.cursor !== undefined && sql`id < ${query.cursor}`, spendConditions(query)])
       return scanDocs<Spend>(
         driver,
-        sql`SELECT doc FROM spends WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
-      ).pipe(Effect.map((spends) => pageOf(spends, query.limit, ({ id }) => id)))
+        sql`SELECT ${STORED_SPEND} AS doc FROM spends WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
+      ).pipe(Effect.map((spends) => pageOf(spends.map(spendOf), query.limit, ({ id }) => id)))
     },
     journal: ({ limit, cursor, scope }) =>
       scanDocs<StoredEntry>(
         driver,
         sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence < ${Number(cursor ?? Number.MAX_SAFE_INTEGER)}
           AND ${all([inScope(scope, "doc ->> '$.actor.id'")])} ORDER BY sequence DESC LIMIT ${limit + 1}`,
-      ).pipe(Effect.map((entries) => pageOf(entries, limit, ({ sequence }) => String(sequence)))),
+      ).pipe(Effect.map((entries) => pageOf(entries.map(entryOf), limit, ({ sequence }) => String(sequence)))),
     journalAfter: (sequence, limit) =>
       scanDocs<StoredEntry>(
         driver,
         sql`SELECT ${STORED_ENTRY} AS doc FROM journal WHERE sequence > ${sequence} ORDER BY sequence LIMIT ${limit}`,
-      ),
+      ).pipe(Effect.map((entries) => entries.map(entryOf))),
     totals: (sinceDay, scope) => attempt(() => readTotals(driver, sinceDay, scope)),
     traces: ({ sinceDay, limit, withEstimated }) =>
       scanRows<TraceTotal>(

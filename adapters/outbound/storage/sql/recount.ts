@@ -59,7 +59,7 @@ const changedSince = ({ seed, sequence, beforeMs }: Counted): Sql =>
 /** A guard. The commit can make up for a hold's first closing; anything rarer is counted again. */
 export const stillCounted = (counted: Counted): Sql =>
   sql`NOT EXISTS (SELECT 1 FROM journal WHERE sequence > ${counted.sequence} AND (doc ->> '$.event.type' = 'spends.swept'
-        OR (doc ->> '$.event.type' IN ('spend.decided', 'costs.reported') AND doc ->> '$.atMs' < ${counted.beforeMs})))
+        OR (doc ->> '$.event.type' IN ('spend.decided', 'costs.reported') AND id < ${firstIdAt("entry", counted.beforeMs)})))
       AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND (revision <> 1 OR doc ->> '$.source' = 'report'))`
 
 const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: Counted["sums"], when = raw("true")): Sql =>

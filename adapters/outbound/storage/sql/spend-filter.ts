@@ -29,7 +29,7 @@ const VALUES: Readonly<Record<FixedDimension, string>> = {
   merchant: "doc ->> '$.merchant'",
   category: "doc ->> '$.category'",
   model: "iif(doc ->> '$.source' = 'tool', NULL, doc ->> '$.usage.model')",
-  source: "doc ->> '$.source'",
+  source: "coalesce(doc ->> '$.source', 'api')",
   tool: "coalesce((doc ->> '$.usage.toolServer') || '/', '') || (doc ->> '$.usage.toolName')",
 }
 
@@ -52,7 +52,7 @@ export const spendConditions = (filter: SpendFilter): Sql =>
     equal("doc ->> '$.sessionId'", filter.sessionId),
     equal("doc ->> '$.usage.requestId'", filter.requestId),
     equal("doc ->> '$.usage.traceId'", filter.traceId),
-    filter.sources && sql`doc ->> '$.source' IN (SELECT value FROM ${each(filter.sources)})`,
+    filter.sources && sql`${raw(VALUES.source)} IN (SELECT value FROM ${each(filter.sources)})`,
     filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
     filter.tags && hasTags("doc -> '$.tags'", filter.tags),
     filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),

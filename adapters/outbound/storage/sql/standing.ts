@@ -1,8 +1,10 @@
 import type { Settings, Standing, StandingQuery } from "../../../../ports/ledger.ts"
 import type { Counter } from "../../../../ports/model/budget.ts"
 import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
+import type { Spend } from "../../../../ports/model/spend.ts"
 import { MAX_BUDGETS } from "../limits.ts"
-import { attempt, type Driver, each, raw, type Sql, sql } from "./driver.ts"
+import { STORED_SPEND, spendOf } from "./documents.ts"
+import { attempt, type Driver, each, type Row, raw, type Sql, sql } from "./driver.ts"
 
 export type CounterTuple = readonly [string, string, number, number, number, number, number, number]
 
@@ -42,6 +44,9 @@ export const pendingCountOf = (keyId: string | undefined, nowMs: number): Sql =>
   sql`(SELECT count(*) FROM actions INDEXED BY actions_pending
        WHERE status = 'pending' AND lapses_at_ms > max(${nowMs}, ${CLOCK_MS}) AND key_id = ${keyId})`
 
+export const selectCounters = (labels: Sql): Sql =>
+  sql`SELECT group_concat(${COUNTER_TUPLE}) AS counters FROM ${labels} CROSS JOIN counters ON label = value`
+
 const NONE = raw("NULL")
 
 /** One statement, so one snapshot and one round trip. The parts that the query does not ask for are left out. */
@@ -49,10 +54,10 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
   const { keyId, labels = [], spendIds = [], receiptNames = [], actionId, fingerprint } = query
   // CROSS JOIN fixes the order. Left to itself, the planner walks all of the key's receipts.
   const receipts = sql`FROM ${each(receiptNames)} CROSS JOIN receipts ON key_id = ${keyId} AND name = value`
-  const docsIn = (table: string, ids: ReadonlyArray<string>) =>
+  const docsIn = (table: string, doc: Sql, ids: ReadonlyArray<string>) =>
     ids.length + receiptNames.length === 0
       ? NONE
-      : sql`(SELECT group_concat(doc) FROM ${raw(table)} WHERE id IN (SELECT value FROM ${each(ids)} UNION ALL SELECT ref ${receipts}))`
+      : sql`(SELECT group_concat(${doc}) FROM ${raw(table)} WHERE id IN (SELECT value FROM ${each(ids)} UNION ALL SELECT ref ${receipts}))`
   const wanted =
     spendIds.length === 0
       ? each([...new Set(labels)])
@@ -62,11 +67,11 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
     iif(stamp IS ${knownStamp}, NULL, policy) AS policy,
     iif(stamp IS ${knownStamp}, NULL, (SELECT group_concat(doc) FROM (SELECT doc FROM budgets ORDER BY id))) AS budgets,
     (SELECT doc FROM keys WHERE id = ${keyId}) AS key,
-    (SELECT group_concat(${COUNTER_TUPLE}) FROM ${wanted} CROSS JOIN counters ON label = value) AS counters,
+    (${selectCounters(wanted)}) AS counters,
     (SELECT group_concat(json_object('budgetId', budget_id, 'label', label, 'limitMicros', limit_micros)) FROM ${wanted} CROSS JOIN entity_limits ON label = value) AS entity_limits,
     ${receiptNames.length === 0 ? NONE : sql`(SELECT group_concat(json_object('keyId', key_id, 'name', name, 'fingerprint', fingerprint, 'ref', ref)) ${receipts})`} AS receipts,
-    ${docsIn("spends", spendIds)} AS spends,
-    ${docsIn("actions", actionId === undefined ? [] : [actionId])} AS actions,
+    ${docsIn("spends", STORED_SPEND, spendIds)} AS spends,
+    ${docsIn("actions", raw("doc"), actionId === undefined ? [] : [actionId])} AS actions,
     ${fingerprint === undefined ? NONE : sql`(SELECT doc ${latestActionOf(keyId, fingerprint)})`} AS latest_action,
     ${keyId === undefined ? NONE : pendingCountOf(keyId, query.nowMs)} AS pending_count
     FROM settings`
@@ -74,11 +79,14 @@ const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql
 
 const list = <A>(items: unknown): Array<A> => (items === null ? [] : JSON.parse(`[${items}]`))
 
+export const countersIn = (row: Row | undefined): Array<Counter> =>
+  list<CounterTuple>(row?.counters ?? null).map(counterOf)
+
 const docOrNull = <A>(doc: unknown): A | null => (typeof doc === "string" ? JSON.parse(doc) : null)
 
 export const standingReader = (driver: Driver) => {
   let cached: { readonly stamp: string; readonly settings: Settings } | undefined
-  return (query: StandingQuery) =>
+  const read = (query: StandingQuery) =>
     attempt(async (): Promise<Standing> => {
       const known = cached
       const row = await driver.readOne(statementFor(query, known?.stamp))
@@ -101,14 +109,15 @@ export const standingReader = (driver: Driver) => {
         totalMicros: Number(row.total_micros),
         settings: current.settings,
         key: docOrNull(row.key),
-        counters: list<CounterTuple>(row.counters).map(counterOf),
+        counters: countersIn(row),
         entityLimits: list(row.entity_limits),
         receipts: list(row.receipts),
-        spends: list(row.spends),
+        spends: list<Spend>(row.spends).map(spendOf),
         actions: list(row.actions),
         latestAction: docOrNull(row.latest_action),
         pendingCount: Number(row.pending_count),
         maxBudgets: MAX_BUDGETS,
       }
     })
+  return { read, stampOf: (version: number) => (cached?.settings.version === version ? cached.stamp : undefined) }
 }

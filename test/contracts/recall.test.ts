@@ -1,0 +1,99 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { describe, expect, it } from "vitest"
+import { sql } from "../../adapters/outbound/storage/sql/driver.ts"
+import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
+import { revokeKey } from "../../core/access/keys.ts"
+import { BudgetPatch } from "../../core/budgets/fields.ts"
+import { updateBudget } from "../../core/budgets/manage.ts"
+import { authorize } from "../../core/gate/authorize.ts"
+import { closeSpend } from "../../core/gate/close.ts"
+import { setFrozen } from "../../core/policy/edit.ts"
+import { OWNER, openWorld, parsed, requestOf, SQL_STORES } from "../support/stores.ts"
+
+describe.each(SQL_STORES)("planning from memory on $name", (store) => {
+  /** A process that has just made a $1 hold for customer a, and `other`, a second process on the same database. */
+  const warm = async () => {
+    const calls = { count: 0 }
+    const counted = (send) => (statements) => ++calls.count && send(statements)
+    const wrap = (driver) => ({ ...driver, readOne: counted(driver.readOne), write: counted(driver.write) })
+    const world = await openWorld(store, { wrap })
+    const key = await world.agent()
+    await world.policy({ unattended_daily_limit: null, rules: [{ name: "all", effect: "approve", amount_up_to: 50 }] })
+    const limits = { limit: 10, entity_limits: { small: 2 }, reset_interval: "daily" }
+    const budget = await world.budget({ entity_type: "customer", ...limits })
+    const holding = (amount, extra) => authorize(key, requestOf({ amount, customer: "a", ...extra }))
+    const second = Context.merge(world.context, makeSqlStorage(world.driver))
+    const first = await world.run(holding(1))
+    calls.count = 0
+    return {
+      ...world,
+      calls,
+      key,
+      budget,
+      first,
+      holding,
+      other: (effect) => world.run(Effect.provide(effect, second)),
+    }
+  }
+
+  it("a hold and its settle take one round trip each", async () => {
+    const { run, holding, key, calls, line, budget } = await warm()
+    const { spendId } = await run(holding(2, { idempotency_key: "k" }))
+    await run(closeSpend(key, spendId, { status: "settled", amountMicros: 5e5 }))
+    expect(calls.count).toBe(2)
+    expect((await line(budget)).counter).toMatchObject({ spentMicros: 5e5, heldMicros: 1e6 })
+  })
+
+  it("an approval shows what another process has spent", async () => {
+    const { run, holding, other } = await warm()
+    await other(holding(4))
+    const { verdict, lines, maxAmountMicros } = await run(holding(2))
+    expect([verdict, lines[0].remainingMicros, maxAmountMicros]).toEqual(["approve", 3e6, 3e6])
+  })
+
+  it("nothing is approved past a limit that another process has reached", async () => {
+    const { run, holding, other } = await warm()
+    await other(holding(8))
+    expect((await run(holding(2))).reasonCodes).toEqual(["over_budget"])
+  })
+
+  it("nothing is refused for money that another process has freed", async () => {
+    const { run, holding, other, key, first } = await warm()
+    await other(closeSpend(key, first.spendId, { status: "released" }))
+    expect((await run(holding(10))).verdict).toBe("approve")
+  })
+
+  it("an entity's own limit binds its first spend here", async () => {
+    const { run, holding } = await warm()
+    expect((await run(holding(3, { customer: "small" }))).reasonCodes).toEqual(["over_budget"])
+  })
+
+  it("an edit, a freeze and a revocation in another process hold from the next request", async () => {
+    const { run, holding, other, key, budget } = await warm()
+    await other(updateBudget(OWNER, budget.id, parsed(BudgetPatch, { entity_limits: { a: 2 } })))
+    expect((await run(holding(2))).reasonCodes).toEqual(["over_budget"])
+    await other(setFrozen(OWNER, true))
+    expect((await run(holding(0.1))).reasonCodes).toEqual(["frozen"])
+    await other(setFrozen(OWNER, false))
+    expect((await run(holding(0.1))).verdict).toBe("approve")
+    await other(revokeKey(OWNER, key.id))
+    await expect(run(holding(0.1))).rejects.toMatchObject({ _tag: "Unauthorized" })
+  })
+
+  it("so do other settings under the same version, as after a restore", async () => {
+    const { run, holding, driver } = await warm()
+    await driver.write([sql`UPDATE settings SET frozen = 1, stamp = 'restored'`])
+    expect((await run(holding(1))).reasonCodes).toEqual(["frozen"])
+  })
+
+  it("an idempotency key, and a settle, count once between two processes", async () => {
+    const { run, holding, other, key, first } = await warm()
+    const { spendId } = await other(holding(2, { idempotency_key: "k" }))
+    expect(await run(holding(2, { idempotency_key: "k" }))).toMatchObject({ spendId, replayed: true })
+    await other(closeSpend(key, first.spendId, { status: "settled" }))
+    await expect(run(closeSpend(key, first.spendId, { status: "released" }))).rejects.toMatchObject({
+      code: "spend_closed",
+    })
+  })
+})
