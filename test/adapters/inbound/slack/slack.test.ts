@@ -146,7 +146,7 @@ describe.each(NOTIFYING_HOSTS)("Slack on $name", ({ name, start }) => {
     it("tells someone unlisted, even under an approver's name, and keeps the buttons", async () => {
       const { id, message } = await ask()
       expect((await press(message, "Approve", { id: "U0OTHER03", username: ADA.username })).status).toBe(200)
-      const aside = await slack.showing("U0OTHER03, is not in", slack.responses)
+      const aside = await slack.showing("U0OTHER03, is on no SpendGate key", slack.responses)
       expect(aside).toMatchObject({ response_type: "ephemeral", replace_original: false })
       expect((await stored(id)).status).toBe("pending")
     })

@@ -91,7 +91,7 @@ describe.each(NOTIFYING_HOSTS)("webhooks on $name", ({ start }) => {
     })
   })
 
-  it("tells of 50, 80 and 100 % of settled spend once each, and of the overrun", async () => {
+  it("tells of 50, 80 and 100 % of settled spend once each unless corrected, and of the overrun", async () => {
     const agent = await server.agent({ limit: 4, reset_interval: "yearly" })
     await agent.post(`/v1/spends/${(await agent.spend(3.5)).spend_id}/release`)
     await pay(agent, 1.999999)
@@ -102,11 +102,12 @@ describe.each(NOTIFYING_HOSTS)("webhooks on $name", ({ start }) => {
     const events = await everything(agent)
     expect(events.map(({ type, data }) => [type, data.percent, data.budget.spent, data.url])).toEqual([
       ["budget.threshold", 50, 2, `${PUBLIC_URL}/app/#/budgets`],
+      ["budget.threshold", 50, 2, `${PUBLIC_URL}/app/#/budgets`],
       ["budget.threshold", 80, 3.2, `${PUBLIC_URL}/app/#/budgets`],
       ["budget.threshold", 100, 4.2, `${PUBLIC_URL}/app/#/budgets`],
       ["budget.overrun", undefined, 4.2, `${PUBLIC_URL}/app/#/budgets`],
     ])
-    expect(new Set(events.map(({ id }) => id)).size).toBe(4)
+    expect(new Set(events.map(({ id }) => id)).size).toBe(5)
   })
 
   it("sends no thresholds for an hourly budget, but does tell when a warn budget is passed", async () => {
