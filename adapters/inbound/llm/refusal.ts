@@ -24,6 +24,21 @@ export const refusalOf = (failure: HttpFailure | Refusal): Refusal => {
     : new Refusal({ status: STATUS[_tag], code, message, retry: _tag === "StorageUnavailable" })
 }
 
+const GOOGLE_STATUSES: Readonly<Record<number, string>> = {
+  401: "UNAUTHENTICATED",
+  403: "PERMISSION_DENIED",
+  404: "NOT_FOUND",
+  429: "RESOURCE_EXHAUSTED",
+}
+
+/** Gemini's clients drop the message of an error in any other form. Its `code` is the HTTP status, so ours is a `reason`. */
+const googleError = (status: number, { code, message, details }: Refusal) => ({
+  code: status,
+  message,
+  status: GOOGLE_STATUSES[status] ?? (status < 500 ? "INVALID_ARGUMENT" : "UNAVAILABLE"),
+  details: [{ reason: code, ...details }],
+})
+
 const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
   400: "invalid_request_error",
   401: "authentication_error",
@@ -33,11 +48,11 @@ const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
   429: "rate_limit_error",
 }
 
-/** Our usual envelope, which OpenAI's and Google's clients read as it is. Anthropic's also look for the two `type` fields. */
+/** Our usual envelope, which OpenAI's clients read as it is. Anthropic's also look for the two `type` fields. */
 export const refusalReply = (refusal: Refusal, dialect: DialectName, deniedStatus?: number): Reply => {
   const { code, message, details = null, denied } = refusal
   const status = (denied && deniedStatus) || refusal.status
-  const error = { code, message, details }
+  const error = dialect === "gemini" ? googleError(status, refusal) : { code, message, details }
   return json(
     status,
     dialect !== "anthropic"

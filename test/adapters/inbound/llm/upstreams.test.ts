@@ -110,6 +110,15 @@ describe.each(HOSTS)("upstreams on $name", ({ start }) => {
     ])
   })
 
+  it("refuses a Gemini client in Google's form", async () => {
+    const { body } = await agent.post("/llm/gemini/v1beta/models/mystery:generateContent", {})
+    expect(body.error).toMatchObject({
+      code: 403,
+      status: "PERMISSION_DENIED",
+      details: [{ reason: "model_unpriced" }],
+    })
+  })
+
   it.each(["openai", "mistral", "local"])(
     "streams from %s to a client that reads every chunk's first choice",
     async (name) => {
