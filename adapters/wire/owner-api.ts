@@ -161,6 +161,14 @@ export const ownerApi = {
       reply: Policy,
     },
   ),
+  previewPolicy: owner("previewPolicy", "configure", "POST", "/policy/preview", "Check a policy, and save nothing.", {
+    body: Policy,
+    reply: Schema.Struct({
+      policy: Policy,
+      warnings: Strings.annotations({ description: "Those that saving it would give." }),
+      micro_threshold_usd: Usd.annotations({ description: "This deployment's, which comparing two policies needs." }),
+    }),
+  }),
   addRule: owner("addRule", "configure", "POST", "/policy/rules", "Add one rule to the policy.", {
     query: Schema.Struct({
       strict: optional(Keyword(["true", "false"]), "true refuses a merchant that is a public suffix, such as com."),

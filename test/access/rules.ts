@@ -102,6 +102,7 @@ export const ROUTES = {
     "DELETE /v1/admin/budgets/{id}",
     "POST /v1/admin/actions/{id}/allow",
     "PUT /v1/admin/policy",
+    "POST /v1/admin/policy/preview",
     "POST /v1/admin/policy/rules",
     "PUT /v1/admin/freeze",
     "POST /v1/admin/spends/{id}/correct",

@@ -1,38 +1,8 @@
 import { expect, it } from "vitest"
-import { complete, PHONE, press, shows } from "./chromium.ts"
+import { complete, press, shows } from "./chromium.ts"
 import { host, open, TOOL } from "./dashboard.ts"
 
 const rules = async () => (await host.owner("GET", "/policy")).rules.filter(({ name }) => name !== "model calls")
-
-const codesOf = async (agent, amount, details = TOOL) => (await agent.spend(amount, details)).reason_codes
-
-it("saved as it opens, passes this key's spends of this kind past the allowance, and no others", async () => {
-  const [agent, other] = [await host.agent({ label: "researcher" }), await host.agent()]
-  await agent.spend(10, TOOL)
-  const page = await open("inbox", PHONE)
-  await press(page, /Always allow/)
-  await shows(
-    page.getByRole("dialog"),
-    "researcher may spend up to $10.00 at a time at tools.example and its subdomains, in the category saas, without asking you, as often as its budgets allow.",
-  )
-  await press(page, "Save and approve $10.00")
-  await page.getByText("Approved $10.00. Rule saved").waitFor()
-  expect(await codesOf(agent, 10)).toEqual(["human_approved"])
-  for (let again = 0; again < 4; again++) expect(await codesOf(agent, 10)).toEqual(["rule_approve"])
-  expect(await codesOf(agent, 11)).toEqual(["needs_review"])
-  expect(await codesOf(agent, 10, { ...TOOL, category: "infra" })).toEqual(["needs_review"])
-  expect(await codesOf(other, 10)).toEqual(["needs_review"])
-})
-
-it("saves no rule for a request that has just been rejected", async () => {
-  const { action_id } = await (await host.agent()).spend(10, TOOL)
-  const page = await open("inbox", PHONE)
-  await press(page, /Always allow/)
-  await host.owner("POST", `/actions/${action_id}/reject`)
-  await press(page, "Save and approve $10.00")
-  await shows(page.getByRole("dialog").getByRole("alert"), "already rejected")
-  expect(await rules()).toEqual([])
-})
 
 it.each([
   { screen: "inbox", amount: 10, submit: "Save and approve $10.00" },

@@ -33,7 +33,7 @@ export const newPage = async (browser, options = {}) => {
 export const openScreen = async (browser, host, screen, { key = OWNER_KEY, ...options } = {}) => {
   const page = await newPage(browser, options)
   await page.goto(`${host.url}/app/#/${screen}`)
-  await page.getByLabel("Owner key").fill(key)
+  await page.getByLabel("Your key").fill(key)
   await page.keyboard.press("Enter")
   await page.getByRole("navigation", { name: "Screens" }).waitFor()
   return page
@@ -50,22 +50,37 @@ export const eventually = (read) => expect.poll(read, { timeout: 30_000 })
 
 export const shows = (locator, text) => eventually(() => locator.textContent()).toContain(text)
 
-/** Fills the open dialog's fields by label, submits it, and waits for it to close. */
-export const complete = async (page, fields, submit) => {
-  const dialog = page.getByRole("dialog")
+/** Fills fields by label: a boolean ticks, and `{ label }` chooses from a menu. */
+export const fill = async (scope, fields) => {
   for (const [label, value] of Object.entries(fields)) {
-    const field = dialog.getByLabel(label, { exact: typeof value !== "boolean" })
+    const field = scope.getByLabel(label, { exact: typeof value !== "boolean" })
     await (typeof value === "boolean"
       ? field.setChecked(value)
       : value.label
         ? field.selectOption(value)
         : field.fill(value))
   }
+}
+
+/** Fills the open dialog's fields, submits it, and waits for it to close. */
+export const complete = async (page, fields, submit) => {
+  const dialog = page.getByRole("dialog")
+  await fill(dialog, fields)
   await press(dialog, submit)
   await dialog.getByRole("button", { name: submit }).waitFor({ state: "detached" })
+}
+
+export const reviewIn = (page) => page.getByRole("region", { name: "Before you save" })
+
+/** Saves a change of policy in spite of what was shown about it. */
+export const goAhead = async (page) => {
+  await press(page, / anyway$/)
+  await reviewIn(page).waitFor({ state: "detached" })
 }
 
 export const fitsSideways = async (page) =>
   expect(await page.evaluate(() => document.documentElement.scrollWidth - innerWidth)).toBeLessThanOrEqual(0)
 
 export const PHONE = { viewport: { width: 375, height: 720 }, colorScheme: "dark" }
+
+export const TOUCH = { ...PHONE, hasTouch: true, isMobile: true }

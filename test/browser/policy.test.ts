@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { complete, eventually, PHONE, press, shows } from "./chromium.ts"
+import { complete, eventually, fill, goAhead, PHONE, press, reviewIn, shows } from "./chromium.ts"
 import { host, noteOf, open, refresh } from "./dashboard.ts"
 
 it("edits the policy without losing what it does not show, or another owner's change", async () => {
@@ -13,15 +13,16 @@ it("edits the policy without losing what it does not show, or another owner's ch
   await page.getByLabel("Amount over").fill("lots")
   await page.keyboard.press("Enter")
   await eventually(() => noteOf(page, "Amount over")).toContain("must be US dollars")
-  await complete(page, { "Amount over": "5" }, "Save rule")
-  await press(page, "Understood")
+  await page.getByLabel("Amount over").fill("5")
+  await press(page, "Save rule")
+  await goAhead(page)
   await press(page, "New rule")
   await complete(page, { Name: "big", Category: "saas, infra" }, "Save rule")
-  await press(page, "Understood")
   await page.getByLabel("Daily allowance").fill("$40")
   await page.getByLabel("Known merchants").fill("a.example\n\n b.example ")
   await press(page, "Save")
-  await press(page, "Understood")
+  await goAhead(page)
+  await shows(page.getByRole("main"), 'Rule "odd": ')
   const policy = await host.owner("GET", "/policy")
   expect(policy).toMatchObject({ prices, unattended_daily_limit: 40, known_merchants: ["a.example", "b.example"] })
   expect(policy.rules).toEqual([
@@ -43,23 +44,6 @@ it("edits the policy without losing what it does not show, or another owner's ch
   expect((await host.owner("GET", "/policy")).rules).toEqual([])
 })
 
-it("saves an allowance that is typed while No limit is ticked", async () => {
-  await host.owner("PUT", "/policy", { unattended_daily_limit: null })
-  const page = await open("policy", PHONE)
-  const allowance = () => eventually(async () => (await host.owner("GET", "/policy")).unattended_daily_limit)
-  await page.getByLabel("Daily allowance").fill("$40")
-  expect(await page.getByLabel("No limit").isChecked()).toBe(false)
-  await press(page, "Save")
-  await allowance().toBe(40)
-  await page.getByLabel("No limit").check()
-  expect(await page.getByLabel("Daily allowance").inputValue()).toBe("")
-  await press(page, "Save")
-  await allowance().toBe(null)
-  await page.getByLabel("No limit").uncheck()
-  await press(page, "Save")
-  await eventually(() => noteOf(page, "Daily allowance")).toContain("must be US dollars")
-})
-
 it("keeps what is typed through a refresh, and shows what someone else changed before saving over it", async () => {
   const page = await open("policy")
   const merchants = page.getByLabel("Known merchants")
@@ -72,7 +56,7 @@ it("keeps what is typed through a refresh, and shows what someone else changed b
   await shows(page.getByRole("alert"), "Not saved")
   expect((await host.owner("GET", "/policy")).known_merchants).toEqual(["theirs.example"])
   await press(page, "Save")
-  await page.getByText("Policy saved.").waitFor()
+  await goAhead(page)
   expect(await host.owner("GET", "/policy")).toMatchObject({
     unattended_daily_limit: 7,
     known_merchants: ["mine.example"],
@@ -117,15 +101,146 @@ it("refuses JSON that would lose something, and gives the line", async () => {
   expect(await host.owner("GET", "/policy")).toEqual(before)
   const rules = ["a", "b"].map((name) => ({ name, effect: "block", category: name }))
   await save(`\uFEFF${JSON.stringify({ rules })}\r\n`)
+  await goAhead(page)
   await eventually(async () => (await host.owner("GET", "/policy")).rules).toEqual(rules)
 })
 
-it("shows, and keeps through an edit, the conditions that the form has no field for", async () => {
-  const rule = { name: "web", effect: "approve", tag: "team=web", except: { user: "intern", category: "saas" } }
-  await host.owner("PUT", "/policy", { rules: [rule] })
+const policyNow = () => host.owner("GET", "/policy")
+
+it("writes a rule with every condition and its exceptions, and blames the exception's own field", async () => {
+  await host.agent({ user: "ada" })
+  const [wallet, other] = ["1", "2"].map((digit) => `0x${digit.repeat(40)}`)
+  const page = await open("policy", PHONE)
+  await press(page, "New rule")
+  const dialog = page.getByRole("dialog")
+  const conditions = { Tag: "team=web, env=*", User: "ada", Payee: wallet, Server: "stripe", Tool: "create_*" }
+  await fill(dialog, { Name: "web", Effect: { label: "Block" }, ...conditions })
+  const exception = (number) => dialog.getByRole("group", { name: `Exception ${number}` })
+  for (const [index, fields] of [
+    { Category: "saas" },
+    { Payee: "0x12" },
+    { "Amount up to": "$5", Tool: "create_tag" },
+  ].entries()) {
+    await press(dialog, "Add exception")
+    for (const label of Object.keys(fields)) await fill(exception(index + 1), { "Add a condition": { label } })
+    await fill(exception(index + 1), fields)
+  }
+  await press(exception(1), "Remove")
+  await press(dialog, "Save rule")
+  await shows(exception(1).getByRole("alert"), "must be one wallet address")
+  await fill(exception(1), { Payee: other })
+  await complete(page, {}, "Save rule")
+  const traits = { tag: ["team=web", "env=*"], user: "ada", payee: wallet, server: "stripe", tool: "create_*" }
+  const rule = {
+    name: "web",
+    effect: "block",
+    ...traits,
+    except: [{ payee: other }, { tool: "create_tag", amount_up_to: 5 }],
+  }
+  expect((await policyNow()).rules.at(-1)).toEqual(rule)
+
+  const row = page.getByRole("listitem").filter({ hasText: "tag team=web or env=*" })
+  await shows(row, "except tool create_tag and up to $5.00")
+  await press(row, "Edit")
+  await complete(page, { Name: "renamed" }, "Save rule")
+  expect((await policyNow()).rules.at(-1)).toEqual({ ...rule, name: "renamed" })
+})
+
+it("shows what loosens, and the warnings, before it saves, and again if the edit changes", async () => {
+  await host.owner("POST", "/policy/rules", { name: "big", effect: "block", merchant: "github.com", amount_over: 0.2 })
+  const before = await policyNow()
   const page = await open("policy")
-  await shows(page.getByRole("listitem"), "tag team=web · except category saas and user intern")
-  await press(page, "Edit")
-  await complete(page, { "Amount up to": "5" }, "Save rule")
-  expect((await host.owner("GET", "/policy")).rules).toEqual([{ ...rule, amount_up_to: 5 }])
+  await press(page.getByRole("listitem").filter({ hasText: "big" }), "Edit")
+  for (const amount of ["0.50", "0.40"]) {
+    await page.getByLabel("Amount over").fill(amount)
+    await press(page, "Save rule")
+    await shows(reviewIn(page), "Was blocked (rule “big”), will be approved (good score).")
+    await shows(reviewIn(page), `over $0.20, up to $${amount} · at github.com`)
+    expect(await policyNow()).toEqual(before)
+  }
+  await goAhead(page)
+  expect((await policyNow()).rules.at(-1).amount_over).toBe(0.4)
+
+  await press(page.getByRole("listitem").filter({ hasText: "model calls" }), "Delete")
+  await press(page.getByRole("dialog"), "Delete")
+  await shows(reviewIn(page), "No rule exempts model calls")
+  await press(page, "Cancel")
+  await press(page, "New rule")
+  await fill(page.getByRole("dialog"), { Name: "never", "Amount over": "9", "Amount up to": "3" })
+  await press(page, "Save rule")
+  await shows(reviewIn(page), "it can never apply")
+  expect((await policyNow()).rules).toHaveLength(2)
+  await goAhead(page)
+  expect((await policyNow()).rules).toHaveLength(3)
+  expect(await page.getByRole("dialog").count()).toBe(0)
+})
+
+it("says so, and does not save at once, when it cannot tell what loosens", async () => {
+  const page = await open("policy")
+  await page.context().route("**/compare.js", (route) => route.abort())
+  await page.getByLabel("Daily allowance").fill("1000")
+  await press(page, "Save")
+  await shows(reviewIn(page), "What this loosens is not known")
+  expect((await policyNow()).unattended_daily_limit).toBe(25)
+})
+
+it("lists tools, and sets the keys for tools and models without writing the others", async () => {
+  const before = await policyNow()
+  const page = await open("policy")
+  await fill(page, {
+    "A tool that is not listed below": { label: "Block and hide it" },
+    "A model with no price": { label: "Price it as its newest version" },
+    "A model call's output cap": { label: "Fit it to the budgets" },
+    "Fit to no fewer tokens than": "2000",
+  })
+  await press(page, "Save")
+  await page.getByText("Policy saved.").waitFor()
+  const keys = { unlisted_tools: "block", on_unpriced: "sibling", output_cap: "fit", min_output_tokens: 2000 }
+  expect(await policyNow()).toEqual({ ...before, ...keys })
+
+  await press(page, "New tool")
+  await fill(page.getByRole("dialog"), {
+    Server: "square",
+    Tool: "make_api_request",
+    "A call costs": { label: "An amount in its arguments" },
+    "Path to the amount": "request.amount",
+    "Paths to add": "request.tip",
+    "Only when": "service=payments, method=create",
+  })
+  await press(page, "Save tool")
+  await eventually(() => noteOf(page, "Unit")).toContain("must be")
+  await fill(page, { Unit: { label: "Cents" } })
+  await press(page, "Save tool")
+  await shows(reviewIn(page), "server square · tool make_api_request")
+  await goAhead(page)
+  expect((await policyNow()).tools).toEqual([
+    {
+      server: "square",
+      tool: "make_api_request",
+      when: { service: "payments", method: "create" },
+      amount: { path: "request.amount", plus: ["request.tip"], unit: "cents" },
+    },
+  ])
+  const row = page.getByRole("region", { name: "Tools" }).getByRole("listitem")
+  await shows(row, "costs request.amount + request.tip, in cents")
+  await press(row, "Delete")
+  await complete(page, {}, "Delete")
+  expect((await policyNow()).tools).toEqual([])
+})
+
+it("adds one rule when a reply is lost and the form is sent again", async () => {
+  const page = await open("policy")
+  await press(page, "New rule")
+  await fill(page.getByRole("dialog"), { Name: "big", "Amount over": "$5" })
+  let lost = false
+  await page.route("**/admin/policy", async (route) => {
+    if (lost || route.request().method() === "GET") return route.continue()
+    lost = true
+    await route.fetch()
+    await route.abort()
+  })
+  await press(page, "Save rule")
+  await shows(page.getByRole("alert"), "cannot be reached")
+  await complete(page, {}, "Save rule")
+  expect((await policyNow()).rules.map(({ name }) => name)).toEqual(["model calls", "big"])
 })

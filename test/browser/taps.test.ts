@@ -1,8 +1,7 @@
-import { expect, it } from "vitest"
-import { complete, eventually, PHONE, press, shows } from "./chromium.ts"
-import { host, open, refresh, TOOL } from "./dashboard.ts"
-
-const TOUCH = { ...PHONE, hasTouch: true, isMobile: true }
+import { expect, it, onTestFinished } from "vitest"
+import { startNode } from "../support/hosts.ts"
+import { complete, eventually, goAhead, openScreen, press, shows, TOUCH } from "./chromium.ts"
+import { browser, host, noteOf, open, refresh, TOOL } from "./dashboard.ts"
 
 const statuses = async () =>
   Object.fromEntries((await host.owner("GET", "/actions")).data.map(({ amount, status }) => [amount, status]))
@@ -18,12 +17,12 @@ const pendingExcept = (others = {}) => ({
 
 /** Five cards alike in size, so that any shift puts one's button exactly where another's was. */
 const longInbox = async () => {
-  const agent = await host.agent()
+  const agent = await host.agent({ label: "researcher" })
   const ids = {}
   for (const amount of [6, 7, 8, 9, 10]) ids[amount] = (await agent.spend(amount, TOOL)).action_id
   const page = await open("inbox", TOUCH)
   await page.getByRole("article").first().waitFor()
-  return { ids, page }
+  return { agent, ids, page }
 }
 
 const button = (scope, name) => scope.getByRole("button", { name, exact: true })
@@ -63,6 +62,39 @@ it("keeps every card in its place when the one aimed at is answered elsewhere", 
   await page.touchscreen.tap(...spot)
   expect(await writes()).toEqual([])
   expect(await statuses()).toEqual(pendingExcept({ 8: "rejected" }))
+})
+
+/** Moves the server's clock on by two minutes at each SIGUSR2, and says so. */
+const SKIPPING_CLOCK = `const now = Date.now; let ahead = 0; Date.now = () => now() + ahead
+process.on("SIGUSR2", () => { ahead += 120000; console.log("skipped") })`
+
+it("grants nothing when the card aimed at expires, with a dearer one above it", async () => {
+  const server = await startNode({
+    NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(SKIPPING_CLOCK)}`,
+  })
+  onTestFinished(() => server.stop("SIGKILL"))
+  const agent = await server.agent({ limit: 1 })
+  for (const amount of [700, 800, 900, 5, 600]) {
+    const { status } = await agent.post("/api/actions", {
+      agentId: "researcher",
+      actionType: "budget_increase",
+      payload: { entityType: "api_key", entityId: agent.id, requestedAmountMicrodollars: amount * 1e6, reason: "More" },
+      expiresInSeconds: amount === 5 ? 100 : 3600,
+    })
+    expect(status).toBe(201)
+  }
+  const page = await openScreen(browser, server, "inbox", TOUCH)
+  const spot = await aim(page, button(page, "Approve $5.00"))
+  expect(await page.evaluate(() => scrollY)).toBeGreaterThan(720)
+  const writes = watchWrites(page)
+  server.child.kill("SIGUSR2")
+  await server.printed(/skipped/)
+  await page.clock.runFor(120_000)
+  await page.getByRole("article").nth(3).getByText("Expired").waitFor()
+  await page.clock.runFor(100)
+  await page.touchscreen.tap(...spot)
+  expect(await writes()).toEqual([])
+  expect((await server.owner("GET", "/actions?status=pending")).data).toHaveLength(4)
 })
 
 it("takes a double tap on Approve as one approval, and says so", async () => {
@@ -147,4 +179,73 @@ it("keeps an open Freeze dialog's meaning when someone else freezes first", asyn
   await page.getByText("All spending is frozen.").waitFor()
   await complete(page, {}, "Freeze everything")
   expect(await host.owner("GET", "/freeze")).toEqual({ frozen: true })
+})
+
+const rules = async () => (await host.owner("GET", "/policy")).rules.filter(({ name }) => name !== "model calls")
+
+const tapScrolled = async (page, locator) => {
+  await locator.evaluate((element) => element.scrollIntoView({ block: "center" }))
+  expect(await page.evaluate(() => scrollY)).toBeGreaterThan(0)
+  await locator.tap()
+}
+
+it("saves Always allow as it opens for this key and this kind of spend, which then passes the allowance", async () => {
+  const { agent, page } = await longInbox()
+  const other = await host.agent()
+  await tapScrolled(page, button(page, "Always allow up to $10.00…"))
+  await shows(
+    page.getByRole("dialog"),
+    "researcher may spend up to $10.00 at a time at tools.example and its subdomains, in the category saas, without asking you, as often as its budgets allow.",
+  )
+  await button(page, "Save and approve $10.00").tap()
+  await page.getByText("Approved $10.00. Rule saved").waitFor()
+  expect(await statuses()).toEqual(pendingExcept({ 10: "approved" }))
+  const codesOf = async (who, amount, details = TOOL) => (await who.spend(amount, details)).reason_codes
+  expect(await codesOf(agent, 10)).toEqual(["human_approved"])
+  for (let again = 0; again < 4; again++) expect(await codesOf(agent, 10)).toEqual(["rule_approve"])
+  expect(await codesOf(agent, 11)).toEqual(["needs_review"])
+  expect(await codesOf(agent, 10, { ...TOOL, category: "infra" })).toEqual(["needs_review"])
+  expect(await codesOf(other, 10)).toEqual(["needs_review"])
+})
+
+it("saves no rule for a request that has just been rejected", async () => {
+  const { ids, page } = await longInbox()
+  await tapScrolled(page, button(page, "Always allow up to $9.00…"))
+  await host.owner("POST", `/actions/${ids[9]}/reject`)
+  await button(page, "Save and approve $9.00").tap()
+  await shows(page.getByRole("dialog").getByRole("alert"), "already rejected")
+  expect(await rules()).toEqual([])
+})
+
+it("saves an allowance that is typed while No limit is ticked", async () => {
+  await host.owner("PUT", "/policy", { unattended_daily_limit: null })
+  const page = await open("policy", TOUCH)
+  const allowance = () => eventually(async () => (await host.owner("GET", "/policy")).unattended_daily_limit)
+  await page.getByLabel("Daily allowance").fill("$40")
+  expect(await page.getByLabel("No limit").isChecked()).toBe(false)
+  await tapScrolled(page, button(page, "Save"))
+  await allowance().toBe(40)
+  await page.getByLabel("No limit").tap()
+  expect(await page.getByLabel("Daily allowance").inputValue()).toBe("")
+  await tapScrolled(page, button(page, "Save"))
+  await goAhead(page)
+  await allowance().toBe(null)
+  await page.getByLabel("No limit").tap()
+  await tapScrolled(page, button(page, "Save"))
+  await eventually(() => noteOf(page, "Daily allowance")).toContain("must be US dollars")
+})
+
+it("does not take a second tap on Save for consent to what loosens", async () => {
+  const page = await open("policy", TOUCH)
+  await page.getByLabel("Daily allowance").fill("1000")
+  await page.touchscreen.tap(...(await aim(page, button(page, "Save"))))
+  const writes = watchWrites(page)
+  await button(page, "Save anyway").waitFor()
+  const before = [...(await writes())]
+  await page.touchscreen.tap(...(await centreOf(button(page, "Save anyway"))))
+  await page.evaluate(() => fetch("/v1/admin/policy"))
+  expect(await writes()).toEqual(before)
+  await page.clock.runFor(1000)
+  await page.touchscreen.tap(...(await centreOf(button(page, "Save anyway"))))
+  await page.getByText("Policy saved.").waitFor()
 })

@@ -6,8 +6,10 @@ import { Gate } from "../../../core/gate/service.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import { policyVersion } from "../../../core/policy/edit.ts"
 import { Policies } from "../../../core/policy/service.ts"
+import { policyWarnings } from "../../../core/policy/warnings.ts"
 import { filterOf } from "../../../core/reports/query.ts"
 import { Reports } from "../../../core/reports/service.ts"
+import { Deployment } from "../../../ports/deployment.ts"
 import type { Caller } from "../../../ports/model/key.ts"
 import { presentAction, presentInboxItem } from "../../wire/action.ts"
 import { presentBudget, presentEntity } from "../../wire/budget.ts"
@@ -92,6 +94,14 @@ const byContent = { etag: policyVersion }
 const policyRoutes = [
   route(ownerApi.getPolicy, ({ key }) => Policies.get(key), byContent),
   route(ownerApi.putPolicy, ({ key, body }) => Policies.replace(key, body), byContent),
+  route(
+    ownerApi.previewPolicy,
+    Effect.fnUntraced(function* ({ key, body }) {
+      const keys = (yield* Access.listKeys(key)).map((each) => each.key)
+      const warnings = yield* policyWarnings(body, keys, yield* Policies.get(key))
+      return { policy: body, warnings, micro_threshold_usd: (yield* Deployment).microThresholdUsd }
+    }),
+  ),
   route(
     ownerApi.addRule,
     ({ key, body, query }) => Policies.addRule(key, body, { strict: query.strict === "true" }),

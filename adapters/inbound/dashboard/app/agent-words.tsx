@@ -3,10 +3,13 @@ import { Facts, Said } from "./layout.tsx"
 import { tagsText } from "./words.ts"
 
 export const requestFacts = (request: Decision["request"]) => ({
+  Server: request.tool?.server,
+  Tool: request.tool?.name,
   Merchant: request.merchant,
   Category: request.category,
   Currency: ["USD", "USDC"].includes(request.currency) ? null : request.currency,
   Model: request.model,
+  Upstream: request.upstream,
   Agent: request.agent_id,
   Session: request.session_id,
   Customer: request.customer,
@@ -15,14 +18,29 @@ export const requestFacts = (request: Decision["request"]) => ({
   Wallet: request.from_wallet,
 })
 
-export const AgentWords = ({ quote, facts }: { quote: string | null; facts: Readonly<Record<string, unknown>> }) =>
-  !quote && Object.values(facts).every((fact) => fact == null || fact === "") ? null : (
+interface Props {
+  readonly quote: string | null
+  /** A tool call's arguments. */
+  readonly args?: object | undefined
+  readonly facts: Readonly<Record<string, unknown>>
+}
+
+export const AgentWords = ({ quote, args, facts }: Props) =>
+  !quote && !args && Object.values(facts).every((fact) => fact == null || fact === "") ? null : (
     <figure class="agent-words">
       <figcaption>The agent's own words, unchecked</figcaption>
       {quote && (
         <blockquote>
           <Said text={quote} />
         </blockquote>
+      )}
+      {args && (
+        <section class="arguments" aria-label="Arguments">
+          <span class="muted">Arguments</span>
+          <pre>
+            <Said text={JSON.stringify(args, null, 2)} />
+          </pre>
+        </section>
       )}
       <Facts facts={facts} />
     </figure>

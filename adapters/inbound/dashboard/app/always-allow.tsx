@@ -16,6 +16,7 @@ const REMEDIES: Partial<Record<ReasonCode, readonly [href: string, text: string]
   frozen: ["#/keys", "No rule lifts a freeze. Check the keys"],
   rule_block: ["#/policy", "A block rule beats any allow rule. Edit the policy"],
   rule_ask: ["#/policy", "An ask rule beats any allow rule. Edit the policy"],
+  amount_unknown: ["#/policy", "No rule allows an unknown amount. Say what the tool costs"],
   over_budget: ["#/budgets", "No rule lifts a budget. See the budgets"],
   over_soft_budget: ["#/budgets", "No rule lifts a budget. See the budgets"],
 }
@@ -25,6 +26,8 @@ interface Stopped {
   readonly request: Decision["request"]
   readonly keyId: string
 }
+
+const modelOf = ({ source, model }: Stopped["request"]) => (source === "llm" && model !== null ? model : undefined)
 
 const Bold = ({ text }: { text: string }) => (
   <b>
@@ -36,7 +39,9 @@ const Bold = ({ text }: { text: string }) => (
  * Starts as narrow as the spend that stopped. It skips the allowance at first, since otherwise that same spend
  * would be asked about again as soon as the day's allowance ran low.
  */
-const Terms = ({ merchant, request: { amount, category, tool }, keyId }: Stopped) => {
+const Terms = ({ merchant, request, keyId }: Stopped) => {
+  const { amount, category, tool } = request
+  const only = tool?.name ?? modelOf(request)
   const key = useKeyName()(keyId)
   const allowance = useLoad(() => call("GET /v1/admin/policy")).value?.unattended_daily_limit
   const [upTo, setUpTo] = useState(String(amount))
@@ -49,10 +54,10 @@ const Terms = ({ merchant, request: { amount, category, tool }, keyId }: Stopped
       <p class="notice plain terms" role="status">
         {thisKey ? <Bold text={key} /> : <b>Every key</b>} may spend up to <b>{most >= 0 ? usd(most) : "…"}</b> at a
         time at <Bold text={merchant} /> and its subdomains,
-        {tool && (
+        {only && (
           <>
             {" "}
-            with the tool <Bold text={tool.name} />,
+            with the {tool ? "tool" : "model"} <Bold text={only} />,
           </>
         )}{" "}
         in{" "}
@@ -103,12 +108,15 @@ export const AlwaysAllow = ({ merchant, request, keyId, codes, allow, ...news }:
       </a>
     )
   if (merchant === null || !codes.some((code) => LIFTED.includes(code))) return null
+  // In a rule, a name that an agent ended with * would cover its neighbours too.
+  if ((request.tool?.name ?? modelOf(request))?.includes("*")) return null
   const save = async (values: Values, { call }: Saving) => {
     const rule = {
       name: `Always allow ${merchant}`.slice(0, 120),
       effect: "approve" as const,
       merchant,
       category: values("category") ? (request.category ?? undefined) : undefined,
+      model: modelOf(request),
       server: request.tool?.server,
       tool: request.tool?.name,
       key_id: values("key_id") ? keyId : undefined,

@@ -12,6 +12,7 @@ export type Decision = NonNullable<Entry["decision"]>
 export type ReasonCode = Decision["reason_codes"][number]
 export type Policy = ReplyOf<"GET /v1/admin/policy">
 export type Rule = Policy["rules"][number]
+export type ToolEntry = NonNullable<Policy["tools"]>[number]
 export type Summary = ReplyOf<"GET /v1/admin/summary">
 
 export interface Page<A> {
@@ -22,14 +23,34 @@ export interface Page<A> {
 /** "changed" after each write, so that whatever is on screen reloads; "signed-out" on a 401. */
 export const events = new EventTarget()
 
-const send = async (url: string, init: RequestInit) => {
+let holds = 0
+
+/** Keeps the page as it is, even if the sign-in ends, until the function that it gives is called. */
+export const holdSignOut = () => {
+  holds++
+  return () => {
+    holds--
+    events.dispatchEvent(new Event("changed"))
+  }
+}
+
+const sendQuietly = async (url: string, init: RequestInit) => {
+  const held = holds > 0
   const response = await fetch(url, init)
-  if (response.status === 401) events.dispatchEvent(new Event("signed-out"))
-  else if (init.method !== "GET") events.dispatchEvent(new Event("changed"))
+  if (response.status === 401 && !held && holds === 0) events.dispatchEvent(new Event("signed-out"))
+  return response
+}
+
+const send = async (url: string, init: RequestInit) => {
+  const response = await sendQuietly(url, init)
+  if (response.status !== 401 && init.method !== "GET") events.dispatchEvent(new Event("changed"))
   return response
 }
 
 export const call = makeCall({ url: "", fetch: send })
+
+/** For a POST that changes nothing. */
+export const peek = makeCall({ url: "", fetch: sendQuietly })
 
 export const callWith = (headers: Readonly<Record<string, string>>): Call =>
   makeCall({ url: "", fetch: (url, init) => send(url, { ...init, headers: { ...init.headers, ...headers } }) })

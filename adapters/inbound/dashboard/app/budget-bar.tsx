@@ -40,7 +40,7 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
       <div class="spread">
         <span>
           <b>
-            <Said text={name ?? budgetName(line)} />
+            <Said text={name ?? [line.name, budgetName(line)].filter(Boolean).join(" · ")} />
           </b>{" "}
           <span class="muted limit">
             {usd(line.limit)} {interval ? PERIODS[interval].toLowerCase() : "in total"}

@@ -8,6 +8,7 @@ import { Field } from "./field.tsx"
 import type { Saving, Values } from "./form.tsx"
 import { Await, Badge, Pager } from "./layout.tsx"
 import { usePages } from "./load.ts"
+import { Only } from "./only.tsx"
 import { entityNoun } from "./words.ts"
 import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
 
@@ -56,16 +57,18 @@ const Row = ({ budget, entity }: { budget: Budget; entity: Entity }) => {
       {!unnamed && (
         <div class="spread">
           <span>{own !== "" && <Badge tone="good">own limit</Badge>}</span>
-          <Ask
-            opener="Change limit"
-            look="quiet"
-            title={`The limit of “${name}”`}
-            submit="Save"
-            texts={{ entity_limits: own }}
-            onSubmit={(values, { unchanged }) => setOwnLimit(id, values, unchanged)}
-          >
-            <OwnLimitField budget={budget} />
-          </Ask>
+          <Only may="configure">
+            <Ask
+              opener="Change limit"
+              look="quiet"
+              title={`The limit of “${name}”`}
+              submit="Save"
+              texts={{ entity_limits: own }}
+              onSubmit={(values, { unchanged }) => setOwnLimit(id, values, unchanged)}
+            >
+              <OwnLimitField budget={budget} />
+            </Ask>
+          </Only>
         </div>
       )}
     </li>
@@ -92,15 +95,17 @@ export const Entities = ({ budget }: { budget: Budget }) => {
           {...(ofKeys && { choices: { "": "All", ...agents } })}
           onInput={(text) => setSearch(text.trim())}
         />
-        <Ask
-          opener="Add a limit"
-          title={`Give one ${noun} its own limit`}
-          submit="Save"
-          onSubmit={(values) => setOwnLimit(values("entity"), values)}
-        >
-          <Field name="entity" label={`Which ${noun}`} value={search} {...(ofKeys && { choices: agents })} />
-          <OwnLimitField budget={budget} />
-        </Ask>
+        <Only may="configure">
+          <Ask
+            opener="Add a limit"
+            title={`Give one ${noun} its own limit`}
+            submit="Save"
+            onSubmit={(values) => setOwnLimit(values("entity"), values)}
+          >
+            <Field name="entity" label={`Which ${noun}`} value={search} {...(ofKeys && { choices: agents })} />
+            <OwnLimitField budget={budget} />
+          </Ask>
+        </Only>
       </div>
       <Await loaded={pages}>
         {({ data }) =>

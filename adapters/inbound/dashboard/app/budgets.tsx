@@ -9,6 +9,7 @@ import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Empty, Heading, Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
+import { Only } from "./only.tsx"
 import { Warnings } from "./warnings.tsx"
 import { count, entityNoun, isEach, OVER_LIMIT, UNNAMED } from "./words.ts"
 
@@ -54,39 +55,41 @@ const Card = ({ budget }: { budget: Budget }) => {
         <small class="muted">
           <Said text={notes.filter(Boolean).join(" · ")} />
         </small>
-        <div class="buttons">
-          <Ask
-            opener="Edit"
-            look="quiet"
-            title={name}
-            submit="Save"
-            texts={textsOf(budget)}
-            gone={GONE}
-            onSubmit={(values, { unchanged }) =>
-              editBudget(id, (current) => {
-                unchanged(textsOf(current))
-                return changesTo(current, values)
-              })
-            }
-          >
-            <Terms zone={budget.time_zone} />
-            <Unnamed scope={budget} />
-          </Ask>
-          <Ask
-            opener="Delete"
-            look="quiet risky"
-            title="Delete this budget?"
-            submit="Delete"
-            danger
-            texts={textsOf(budget)}
-            gone={GONE}
-            onSubmit={(_values, { unchanged }) => deleteBudget(id, (current) => unchanged(textsOf(current)))}
-          >
-            <p>
-              “<Said text={name} />” stops limiting spends at once. The ledger keeps what was spent.
-            </p>
-          </Ask>
-        </div>
+        <Only may="configure">
+          <div class="buttons">
+            <Ask
+              opener="Edit"
+              look="quiet"
+              title={name}
+              submit="Save"
+              texts={textsOf(budget)}
+              gone={GONE}
+              onSubmit={(values, { unchanged }) =>
+                editBudget(id, (current) => {
+                  unchanged(textsOf(current))
+                  return changesTo(current, values)
+                })
+              }
+            >
+              <Terms zone={budget.time_zone} />
+              <Unnamed scope={budget} />
+            </Ask>
+            <Ask
+              opener="Delete"
+              look="quiet risky"
+              title="Delete this budget?"
+              submit="Delete"
+              danger
+              texts={textsOf(budget)}
+              gone={GONE}
+              onSubmit={(_values, { unchanged }) => deleteBudget(id, (current) => unchanged(textsOf(current)))}
+            >
+              <p>
+                “<Said text={name} />” stops limiting spends at once. The ledger keeps what was spent.
+              </p>
+            </Ask>
+          </div>
+        </Only>
       </div>
     </article>
   )
@@ -95,20 +98,22 @@ const Card = ({ budget }: { budget: Budget }) => {
 export const Budgets = () => (
   <>
     <Heading title="Budgets" lead="A spend must fit every budget that it falls under.">
-      <Ask
-        opener={
-          <>
-            <Icon name="plus" /> New budget
-          </>
-        }
-        look="primary"
-        title="New budget"
-        submit="Create budget"
-        onSubmit={create}
-      >
-        <NewScope />
-        <Terms zone={Intl.DateTimeFormat().resolvedOptions().timeZone} />
-      </Ask>
+      <Only may="configure">
+        <Ask
+          opener={
+            <>
+              <Icon name="plus" /> New budget
+            </>
+          }
+          look="primary"
+          title="New budget"
+          submit="Create budget"
+          onSubmit={create}
+        >
+          <NewScope />
+          <Terms zone={Intl.DateTimeFormat().resolvedOptions().timeZone} />
+        </Ask>
+      </Only>
     </Heading>
     <Await loaded={useLoad(allBudgets)}>
       {(budgets) =>
@@ -120,9 +125,11 @@ export const Budgets = () => (
           </div>
         ) : (
           <Empty icon="budgets" title="No budgets yet">
-            <p class="muted">
-              Start with a monthly budget for the whole organisation. It covers every key, and model calls too.
-            </p>
+            <Only may="configure">
+              <p class="muted">
+                Start with a monthly budget for the whole organisation. It covers every key, and model calls too.
+              </p>
+            </Only>
           </Empty>
         )
       }

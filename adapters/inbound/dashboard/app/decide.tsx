@@ -1,18 +1,26 @@
 import { useState } from "preact/hooks"
 import type { Call, SpendGateError } from "../../../sdk/client/call.ts"
 import { typedDollars, usd } from "../dollars.ts"
+import { AgentWords } from "./agent-words.tsx"
 import { AlwaysAllow } from "./always-allow.tsx"
 import type { Action } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { useAttempt } from "./attempt.ts"
 import { Field, Tick } from "./field.tsx"
 import { Icon } from "./icon.tsx"
-import { Badge, Problem } from "./layout.tsx"
+import { Badge, Problem, Said } from "./layout.tsx"
 import { titleOf } from "./request-card.tsx"
 import { SteadyButton } from "./steady.tsx"
-import { useWorkspace } from "./workspace.ts"
+import { either } from "./words.ts"
+import { useMay, useWorkspace } from "./workspace.ts"
 
 const CLOSED = "This request is no longer waiting: it was answered elsewhere, or has expired."
+
+const Beyond = ({ why, deciders }: NonNullable<Action["beyond_you"]>) => (
+  <p class="notice plain beyond">
+    <Said text={why} /> It can be approved by <b>{either([...deciders, "any owner"])}</b>.
+  </p>
+)
 
 interface Props {
   readonly action: Action
@@ -22,8 +30,12 @@ interface Props {
 
 /** A request's buttons, and then what became of it. */
 export const Decide = ({ action, waiting, onClear }: Props) => {
-  const { id, amount, spend, increase } = action
-  const { announce } = useWorkspace()
+  const { id, amount, spend, increase, beyond_you: beyond } = action
+  const { announce, session } = useWorkspace()
+  const configures = useMay("configure")
+  const most = session.max_amount
+  // An increase that is over the ceiling can still be granted in part.
+  const grants = increase && (!beyond || (most !== null && action.budgets.length > 0))
   const { busy, error, attempt } = useAttempt()
   const [answer, setAnswer] = useState<"Approved" | "Rejected" | null>(null)
   const answered = async (sending: Promise<Action>) => {
@@ -34,7 +46,7 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
     const word = decided.status === "rejected" ? "Rejected" : "Approved"
     const granted = decided.increase?.granted
     setAnswer(word)
-    announce(granted ? `Granted ${usd(granted)} more budget.` : `${word} ${titleOf(action)}.`)
+    announce(granted ? `Granted ${usd(granted)} more budget.` : `${word} ${titleOf(decided)}.`)
     return decided
   }
   const approve = (call: Call, body: { amount?: string; permanent?: boolean } = {}) =>
@@ -46,22 +58,50 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
     <>
       <Problem message={outcome === null ? error : undefined} />
       <div class="buttons decide">
-        <SteadyButton look="primary" busy={busy || outcome !== null} onClick={() => attempt(approve)}>
-          <Icon name="check" /> Approve{amount !== null && ` ${usd(amount)}`}
-        </SteadyButton>
-        <Ask
-          {...news}
-          opener="Reject"
-          title={`Reject ${titleOf(action)}?`}
-          submit="Reject"
-          danger
-          onSubmit={(values, { call }) =>
-            answered(call("POST /v1/admin/actions/:id/reject", { id, body: { reason: values("reason") || undefined } }))
-          }
-        >
-          <Field name="reason" label="Reason" hint="Optional. The agent is told." />
-        </Ask>
-        {increase && (
+        {beyond ? (
+          <Beyond {...beyond} />
+        ) : spend?.request.amount_unknown ? (
+          <Ask
+            {...news}
+            opener="Approve with an amount…"
+            look="primary"
+            title={`Approve ${titleOf(action)}?`}
+            submit="Approve this call"
+            onSubmit={(values, { call }) => approve(call, { amount: typedDollars(values("amount")) })}
+          >
+            <p class="notice warn">
+              <b>This amount does not cap the call.</b> The tool runs once with the arguments shown, and may move more.
+            </p>
+            <AgentWords quote={null} args={spend.request.tool?.arguments} facts={{}} />
+            <Field
+              name="amount"
+              label="What you expect it to cost"
+              kind="dollars"
+              hint="It may be 0. Block rules and budgets judge this amount, and the ledger marks it as estimated."
+            />
+          </Ask>
+        ) : (
+          <SteadyButton look="primary" busy={busy || outcome !== null} onClick={() => attempt(approve)}>
+            <Icon name="check" /> Approve{amount !== null && ` ${usd(amount)}`}
+          </SteadyButton>
+        )}
+        {(!beyond || beyond.can_reject) && (
+          <Ask
+            {...news}
+            opener="Reject"
+            title={`Reject ${titleOf(action)}?`}
+            submit="Reject"
+            danger
+            onSubmit={(values, { call }) =>
+              answered(
+                call("POST /v1/admin/actions/:id/reject", { id, body: { reason: values("reason") || undefined } }),
+              )
+            }
+          >
+            <Field name="reason" label="Reason" hint="Optional. The agent is told." />
+          </Ask>
+        )}
+        {grants && (
           <Ask
             {...news}
             opener="Grant another amount…"
@@ -76,17 +116,19 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
               name="amount"
               label="Raise the budget by"
               kind="dollars"
-              value={amount}
-              hint="The agent is told what you granted."
+              value={Math.min(amount ?? 0, most ?? Infinity)}
+              hint={`The agent is told what you granted.${most === null ? "" : ` You may grant up to ${usd(most)}.`}`}
             />
-            <Tick
-              name="permanent"
-              label="Raise the limit for good"
-              hint="For every period. If the budget counts each customer or key apart, only this one is raised."
-            />
+            {configures && (
+              <Tick
+                name="permanent"
+                label="Raise the limit for good"
+                hint="For every period. If the budget counts each customer or key apart, only this one is raised."
+              />
+            )}
           </Ask>
         )}
-        {spend && (
+        {spend && configures && (
           <AlwaysAllow
             {...news}
             merchant={spend.merchant}

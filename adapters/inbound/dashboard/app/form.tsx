@@ -6,6 +6,7 @@ import { useDialogs } from "./dialog.tsx"
 import { type Change, catchUp, controlIn, type Texts, textsIn } from "./draft.ts"
 import { type Fault, FieldContext } from "./field.tsx"
 import { Problem } from "./layout.tsx"
+import { BeforeSaving, needsReading, type Review } from "./review.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { Warned, warningsIn } from "./warnings.tsx"
 import { sentence } from "./words.ts"
@@ -20,6 +21,8 @@ export interface Saving {
   readonly verbatim: Values
   /** Throws, once, if the record is not as the owner last saw it. */
   readonly unchanged: (now: Texts) => void
+  /** Stops the save to show this, unless the owner has just been shown it and pressed again. */
+  readonly reviewed: (review: Review) => void
   /** For a form that stays open: the record as it was stored. */
   readonly stored: (now: Texts) => void
 }
@@ -27,11 +30,19 @@ export interface Saving {
 /** The API's messages start with the path of the field to blame, as in `rules[2].merchant: must be…`. */
 const faultIn = (form: HTMLFormElement, message: string, blame: string | null): Fault => {
   const [, path = "", rule = ""] = /^(\S+): (.*)$/s.exec(message) ?? []
-  const field = path.split(/[.[\]]/).findLast((name) => name !== "" && controlIn(form, name))
+  const parts = path
+    .replace(/\bexcept\./, "except[0].")
+    .split(/[.[\]]/)
+    .filter(Boolean)
+  // A field of a nested record is named by its last three parts, as in `except.0.merchant`.
+  const nested = parts.map((_, index) => parts.slice(index, index + 3).join(".")).filter((name) => name.includes("."))
+  const field = [...parts, ...nested].findLast((name) => controlIn(form, name))
   if (!field) return { field: blame, message }
   const predicate = /^(must|is|takes|only|needs|names|changes) /.test(rule)
   return { field, message: predicate ? `This ${rule}.` : sentence(`${field}: ${rule}`) }
 }
+
+class Unreviewed extends Error {}
 
 const meanwhile = (changes: ReadonlyArray<Change>) =>
   `Someone changed this meanwhile. ${changes.map((change) => change.sentence).join(" ")}`
@@ -56,6 +67,7 @@ export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel
   const [opened] = useState(texts)
   const seen = useRef(texts ?? {})
   const [news, setNews] = useState<string | undefined>(undefined)
+  const [review, setReview] = useState<Review | null>(null)
   const { busy, error, attempt } = useAttempt()
   const dialogs = useDialogs()
   const fault = error && ref.current ? faultIn(ref.current, error, blame ?? null) : undefined
@@ -85,7 +97,18 @@ export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel
         seen.current = now
       }
       const verbatim = (name: string) => controlIn(form, name)?.value ?? ""
-      const warnings = warningsIn(await onSubmit((name) => sent[name] ?? "", { call, verbatim, unchanged, stored }))
+      const reviewed = (now: Review) => {
+        if (!needsReading(now) || JSON.stringify(now) === JSON.stringify(review)) return
+        setReview(now)
+        throw new Unreviewed()
+      }
+      const saving = { call, verbatim, unchanged, reviewed, stored }
+      const result = await onSubmit((name) => sent[name] ?? "", saving).catch((failure) =>
+        failure instanceof Unreviewed ? failure : Promise.reject(failure),
+      )
+      if (result instanceof Unreviewed) return
+      const warnings = warningsIn(result)
+      setReview(null)
       onDone?.()
       if (warnings.length > 0) dialogs.open((close) => <Warned warnings={warnings} onClose={close} />)
     })
@@ -93,6 +116,7 @@ export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel
     <form
       ref={ref}
       class="form"
+      onInput={() => setReview(null)}
       onSubmit={(event) => {
         event.preventDefault()
         send(event.currentTarget)
@@ -104,6 +128,7 @@ export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel
           {notice ?? news}
         </p>
       )}
+      {review && <BeforeSaving review={review} />}
       <Problem message={fault?.field === null ? fault.message : undefined} />
       <div class="buttons end">
         {onCancel && (
@@ -112,7 +137,7 @@ export const Form = ({ submit, danger, texts, notice, onSubmit, onDone, onCancel
           </button>
         )}
         <SteadyButton type="submit" look={danger ? "danger" : "primary"} busy={busy}>
-          {submit}
+          {review ? `${submit} anyway` : submit}
         </SteadyButton>
       </div>
     </form>

@@ -5,6 +5,7 @@ import { Dialog } from "./dialog.tsx"
 import { Snippet } from "./snippet.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { Warnings, warningsIn } from "./warnings.tsx"
+import { when } from "./words.ts"
 
 const holdPage = (event: Event) => event.preventDefault()
 
@@ -26,7 +27,13 @@ export const IssuedKey = ({ issued, onClose }: { issued: ReplyOf<"POST /v1/admin
           <p class="notice warn">Copy the key now. It is stored only as a hash, and cannot be shown again.</p>
         )}
         <Warnings warnings={warningsIn(issued)} />
-        <Snippet label={issued.role === "owner" ? "Owner key: keep it from agents" : "Agent key"} text={issued.key} />
+        <Snippet
+          label={issued.role === "agent" ? "Agent key" : `The ${issued.role}'s key: keep it from agents`}
+          text={issued.key}
+        />
+        {issued.old_secret_expires_at && (
+          <p class="muted">The old secret works until {when(issued.old_secret_expires_at)}.</p>
+        )}
         {issued.role === "agent" && (
           <Snippet label="MCP client settings" text={mcpSnippet(location.origin, issued.key)} />
         )}

@@ -1,10 +1,11 @@
 import { usd } from "../dollars.ts"
 import { AgentWords, requestFacts } from "./agent-words.tsx"
 import { AlwaysAllow } from "./always-allow.tsx"
-import { call, type Entry } from "./api.ts"
+import { call, type Decision, type Entry } from "./api.ts"
 import { Await, Badge, Empty, Facts, Heading, Pager, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
-import { REASONS, when } from "./words.ts"
+import { Only } from "./only.tsx"
+import { deedOf, REASONS, when, wouldHave } from "./words.ts"
 
 const VERDICTS = {
   approve: <Badge tone="good">approved</Badge>,
@@ -12,15 +13,15 @@ const VERDICTS = {
   block: <Badge tone="bad">blocked</Badge>,
 }
 
+const amountOf = ({ request }: Decision) => (request.amount_unknown ? "An unknown amount" : usd(request.amount))
+
 const Row = ({ entry: { at, actor, type, summary, sequence, decision, detail } }: { entry: Entry }) => (
   <details>
     <summary class="row entry">
       <span class="state">{decision ? VERDICTS[decision.verdict] : <Badge>{type.replace(/s?\..*/, "")}</Badge>}</span>
       <span class="grow">
         <b>
-          <Said
-            text={decision ? `${usd(decision.request.amount)} at ${decision.merchant ?? "no named merchant"}` : summary}
-          />
+          <Said text={decision ? `${amountOf(decision)} ${deedOf(decision)}` : summary} />
         </b>
         <small class="muted">
           {[actor.label ?? actor.id, ...(decision?.reason_codes.map((code) => REASONS[code]) ?? [])].join(" · ")}
@@ -38,20 +39,27 @@ const Row = ({ entry: { at, actor, type, summary, sequence, decision, detail } }
               PayCheck: decision.merchant_verdict,
               Spend: decision.spend_id,
               Approval: decision.action_id,
+              "Would have": wouldHave(decision.would_have),
             }}
           />
           <div class="buttons">
             {decision.verdict === "block" && (
-              <AlwaysAllow
-                merchant={decision.merchant}
-                request={decision.request}
-                keyId={actor.id}
-                codes={decision.reason_codes}
-              />
+              <Only may="configure">
+                <AlwaysAllow
+                  merchant={decision.merchant}
+                  request={decision.request}
+                  keyId={actor.id}
+                  codes={decision.reason_codes}
+                />
+              </Only>
             )}
           </div>
         </div>
-        <AgentWords quote={decision.request.purpose} facts={requestFacts(decision.request)} />
+        <AgentWords
+          quote={decision.request.purpose}
+          args={decision.request.tool?.arguments}
+          facts={requestFacts(decision.request)}
+        />
       </div>
     ) : (
       <div class="opened">
@@ -76,9 +84,11 @@ export const Journal = () => {
             </div>
           ) : (
             <Empty icon="journal" title="Nothing has happened yet">
-              <a class="button primary" href="#/keys">
-                Make a key for an agent
-              </a>
+              <Only may="configure">
+                <a class="button primary" href="#/keys">
+                  Make a key for an agent
+                </a>
+              </Only>
             </Empty>
           )
         }

@@ -1,4 +1,6 @@
-import { call, type Key, rewrite } from "./api.ts"
+import type { ReplyOf } from "../../../sdk/client/call.ts"
+import { usd } from "../dollars.ts"
+import { call, holdSignOut, type Key, rewrite, signIn } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { useAttempt } from "./attempt.ts"
 import { useDialogs } from "./dialog.tsx"
@@ -6,29 +8,56 @@ import { Field } from "./field.tsx"
 import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { IssuedKey } from "./issued-key.tsx"
+import { changesTo, NewKeyFields, RoleFields, textsOf } from "./key-fields.tsx"
 import { Await, Badge, Empty, Heading } from "./layout.tsx"
+import { Only } from "./only.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { WayBack } from "./way-back.tsx"
-import { tagsText, when } from "./words.ts"
-import { useWorkspace } from "./workspace.ts"
+import { tagsText, timeUntil, when } from "./words.ts"
+import { useMay, useWorkspace } from "./workspace.ts"
 
-const tagsIn = (text: string) => {
-  const pairs = text
-    .split(",")
-    .filter((pair) => pair.trim() !== "")
-    .map((pair) => {
-      const [, name, value = ""] = /^([^=]+)=(.*)$/.exec(pair) ?? []
-      if (name === undefined) throw new Error("tags: must be name=value pairs, with commas between them")
-      return [name.trim(), value.trim()] as const
-    })
-  if (new Map(pairs).size < pairs.length) throw new Error("tags: must name each tag only once")
-  return Object.fromEntries(pairs)
+const WEEK_MS = 7 * 86_400_000
+
+const GRACES = { 0: "At once", 3600: "In an hour", 86400: "In a day", 604800: "In a week" }
+
+const msUntil = (iso: string | null) => (iso === null ? Infinity : Date.parse(iso) - Date.now())
+
+const works = (key: Key) => key.revoked_at === null && msUntil(key.expires_at) > 0
+
+/** Shows the secret that `issue` gives. Rotating one's own key ends the sign-in, which must not take the secret away. */
+const useIssue = () => {
+  const dialogs = useDialogs()
+  const { session } = useWorkspace()
+  return async (issue: () => Promise<ReplyOf<"POST /v1/admin/keys">>) => {
+    const release = holdSignOut()
+    try {
+      const issued = await issue()
+      if (!issued.key)
+        throw new Error(
+          `The first try worked, but the secret of “${issued.label}” was lost with the reply. Rotate it for another.`,
+        )
+      // If this fails, the sign-in page follows the secret.
+      if (issued.id === session.key_id) await signIn({ key: issued.key }).catch(() => null)
+      dialogs.open((close) => (
+        <IssuedKey
+          issued={issued}
+          onClose={() => {
+            close()
+            release()
+          }}
+        />
+      ))
+    } catch (error) {
+      release()
+      throw error
+    }
+  }
 }
 
 const LockOut = ({ id }: { id: string }) => {
-  const { ownKeyId, keys } = useWorkspace()
-  if (id !== ownKeyId) return null
-  return keys.value?.some((key) => key.role === "owner" && key.revoked_at === null && key.id !== id) ? (
+  const { session, keys } = useWorkspace()
+  if (id !== session.key_id) return null
+  return keys.value?.some((key) => key.role === "owner" && works(key) && key.id !== id) ? (
     <p class="notice warn">You are signed in with this key, and will need another owner key to sign in again.</p>
   ) : (
     <div class="notice bad form">
@@ -38,43 +67,81 @@ const LockOut = ({ id }: { id: string }) => {
   )
 }
 
+const notesOn = (key: Key) => {
+  const { role, expires_at: expiresAt, old_secret_expires_at: graceEnd, last_used_at: usedAt } = key
+  const scoped = role === "approver" || role === "viewer"
+  const who = [
+    key.email,
+    key.user,
+    scoped ? `scope: ${tagsText(key.tags) || "everything"}` : tagsText(key.tags),
+    role === "approver" && (key.max_amount === null ? "no ceiling" : `decides up to ${usd(key.max_amount)}`),
+    key.reads === "own" && "reads only its own costs",
+  ]
+  const life = key.revoked_at
+    ? [`revoked ${when(key.revoked_at)}`]
+    : [
+        `made ${when(key.created_at)}`,
+        expiresAt && `${works(key) ? "expires" : "expired"} ${when(expiresAt)}`,
+        graceEnd && msUntil(graceEnd) > 0 && `old secret works until ${when(graceEnd)}`,
+      ]
+  return [who, [...life, usedAt ? `last used ${when(usedAt)}` : "no use on record"]].map((notes) =>
+    notes.filter(Boolean).join(" · "),
+  )
+}
+
+const States = ({ apiKey: key }: { apiKey: Key }) => {
+  if (!works(key)) return <Badge tone="bad">{key.revoked_at ? "revoked" : "expired"}</Badge>
+  return (
+    <>
+      {key.frozen && <Badge tone="bad">frozen</Badge>} {key.mode === "observe" && <Badge tone="warn">observing</Badge>}{" "}
+      {key.expires_at && msUntil(key.expires_at) < WEEK_MS && (
+        <Badge tone="warn">expires in {timeUntil(key.expires_at)}</Badge>
+      )}
+    </>
+  )
+}
+
 const Row = ({ apiKey }: { apiKey: Key }) => {
   const { id, label, role, frozen, revoked_at: revokedAt } = apiKey
   const { busy, error, attempt } = useAttempt()
+  const issue = useIssue()
+  const configures = useMay("configure")
   // With no `If-Match`: stopping a key must not wait on someone else's edit to it.
   const freeze = () => call("PATCH /v1/admin/keys/:id", { id, body: { frozen: true } })
-  const edit = (change: (current: Key) => { frozen?: boolean; label?: string }) =>
+  const edit = (change: (current: Key) => object) =>
     rewrite(
       (call) => call("GET /v1/admin/keys/:id", { id }),
       (current, call) => call("PATCH /v1/admin/keys/:id", { id, body: change(current) }),
     )
-  const rename = (values: Values, { unchanged }: Saving) =>
+  const save = (values: Values, { unchanged }: Saving) =>
     edit((current) => {
-      unchanged({ label: current.label ?? "" })
-      return { label: values("label") }
+      if (current.revoked_at !== null) throw new Error("Not saved, since someone has revoked this key.")
+      unchanged(textsOf(current))
+      return changesTo(textsOf(current), values)
     })
-  const notes = [
-    apiKey.user,
-    tagsText(apiKey.tags),
-    revokedAt ? `revoked ${when(revokedAt)}` : `made ${when(apiKey.created_at)}`,
-  ]
+  const rotate = (values: Values, { call }: Saving) =>
+    issue(() =>
+      call("POST /v1/admin/keys/:id/rotate", { id, body: { grace_seconds: Number(values("grace_seconds")) } }),
+    )
+  const [who, life] = notesOn(apiKey)
   return (
     <li class={`row key ${revokedAt ? "revoked" : ""}`}>
       <span class="grow">
         <span>
-          <b>{label}</b> <Badge tone={role === "owner" ? "warn" : "plain"}>{role}</Badge>{" "}
-          {(revokedAt || frozen) && <Badge tone="bad">{revokedAt ? "revoked" : "frozen"}</Badge>}
+          <b>{label}</b> <Badge tone={role === "owner" ? "warn" : "plain"}>{role}</Badge> <States apiKey={apiKey} />
         </span>
         <small class="muted">
-          <code>{apiKey.prefix}…</code> · {notes.filter(Boolean).join(" · ")}
+          <code>{apiKey.prefix}…</code>
+          {who && ` · ${who}`}
         </small>
+        <small class="muted">{life}</small>
         {error && (
           <small class="error" role="alert">
             {error}
           </small>
         )}
       </span>
-      {!revokedAt && (
+      {!revokedAt && configures && (
         <div class="buttons">
           {role === "agent" &&
             (frozen ? (
@@ -94,14 +161,31 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
               </SteadyButton>
             ))}
           <Ask
-            opener="Rename"
+            opener="Edit"
             look="quiet"
-            title="Rename this key"
+            title={`Edit “${label}”`}
             submit="Save"
-            texts={{ label: label ?? "" }}
-            onSubmit={rename}
+            texts={textsOf(apiKey)}
+            onSubmit={save}
           >
             <Field name="label" label="Name" hint={`Its id is ${id}.`} />
+            <RoleFields role={role} />
+          </Ask>
+          <Ask
+            opener="Rotate"
+            look="quiet"
+            title={`Give “${label}” a new secret?`}
+            submit="Rotate key"
+            onSubmit={rotate}
+          >
+            <p>Its budgets, rules, history and expiry stay as they are.</p>
+            <Field
+              name="grace_seconds"
+              label="The old secret stops working"
+              choices={GRACES}
+              value={3600}
+              hint="Its sign-ins end with it. If it has leaked, choose At once."
+            />
           </Ask>
           <Ask
             opener="Revoke"
@@ -121,47 +205,29 @@ const Row = ({ apiKey }: { apiKey: Key }) => {
 }
 
 export const Keys = () => {
-  const dialogs = useDialogs()
-  const create = async (values: Values, { call }: Saving) => {
-    const body = {
-      label: values("label"),
-      role: values("role"),
-      user: values("user") || null,
-      tags: tagsIn(values("tags")),
-    }
-    const issued = await call("POST /v1/admin/keys", { body })
-    if (!issued.key)
-      throw new Error(
-        `“${issued.label}” was made the first time, but its secret was lost with the reply. Revoke it, and make another.`,
-      )
-    dialogs.open((close) => <IssuedKey issued={issued} onClose={close} />)
-  }
+  const issue = useIssue()
+  const create = (values: Values, { call }: Saving) =>
+    issue(() =>
+      call("POST /v1/admin/keys", { body: { ...changesTo({}, values), label: values("label"), role: values("role") } }),
+    )
   return (
     <>
-      <Heading title="Keys" lead="Agent keys spend. Owner keys decide, and cannot spend.">
-        <Ask
-          opener={
-            <>
-              <Icon name="plus" /> New key
-            </>
-          }
-          look="primary"
-          title="New key"
-          submit="Create key"
-          onSubmit={create}
-        >
-          <div class="pair">
-            <Field name="label" label="Name" placeholder="research agent" />
-            <Field name="role" label="Role" choices={{ agent: "Agent", owner: "Owner" }} value="agent" />
-          </div>
-          <Field name="user" label="User" hint="Optional. The key's spends count against this user's budgets." />
-          <Field
-            name="tags"
-            label="Tags"
-            placeholder="team=research, env=prod"
-            hint="Optional. Fixed on every spend of the key."
-          />
-        </Ask>
+      <Heading title="Keys" lead="Agents' keys spend. People's keys read and decide, and cannot spend.">
+        <Only may="configure">
+          <Ask
+            opener={
+              <>
+                <Icon name="plus" /> New key
+              </>
+            }
+            look="primary"
+            title="New key"
+            submit="Create key"
+            onSubmit={create}
+          >
+            <NewKeyFields />
+          </Ask>
+        </Only>
       </Heading>
       <Await loaded={useWorkspace().keys}>
         {(keys) =>

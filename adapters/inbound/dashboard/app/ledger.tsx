@@ -4,26 +4,22 @@ import { AgentWords } from "./agent-words.tsx"
 import { call, downloadSpends, type Spend } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { useAttempt } from "./attempt.ts"
+import { midnight } from "./days.ts"
 import { Field } from "./field.tsx"
 import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Badge, Empty, Facts, Heading, Pager, Problem, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
-import { tagsText, when } from "./words.ts"
+import { Only } from "./only.tsx"
+import { tagsText, when, wouldHave } from "./words.ts"
 import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
 
 const TONES = { held: "warn", settled: "good", released: "plain" } as const
 
-/** The start of a day on the owner's own clock, which is the one that the rows show. */
-const midnight = (day: string, daysLater = 0) => {
-  const date = new Date(`${day}T00:00`)
-  date.setDate(date.getDate() + daysLater)
-  return date.toJSON() ?? ""
-}
-
-const Row = ({ spend }: { spend: Spend }) => {
+export const SpendRow = ({ spend }: { spend: Spend }) => {
   const keyName = useKeyName()
   const { announce } = useWorkspace()
+  const tool = spend.tool && `${spend.server} / ${spend.tool}`
   const correct = async (values: Values, { call }: Saving) => {
     const body = { amount: typedDollars(values("amount")), reason: values("reason") }
     const { amount } = await call("POST /v1/admin/spends/:id/correct", { id: spend.id, body })
@@ -37,7 +33,7 @@ const Row = ({ spend }: { spend: Spend }) => {
             <Said text={spend.merchant ?? spend.provider ?? "No merchant"} />
           </b>
           <small class="muted">
-            <Said text={spend.purpose ?? spend.model ?? spend.category ?? ""} />
+            <Said text={tool ?? spend.purpose ?? spend.model ?? spend.category ?? ""} />
           </small>
         </span>
         <span class="by">{keyName(spend.key_id)}</span>
@@ -56,24 +52,29 @@ const Row = ({ spend }: { spend: Spend }) => {
               Id: spend.id,
               Key: keyName(spend.key_id),
               Source: spend.source,
+              Server: spend.server,
+              Tool: spend.tool,
               Held: usd(spend.held_amount),
               Closed: spend.closed_at && when(spend.closed_at),
               Approval: spend.action_id,
+              "Would have": wouldHave(spend.would_have),
             }}
           />
-          <div class="buttons">
-            <Ask
-              opener="Correct…"
-              title={`Correct ${usd(spend.amount)} at ${spend.merchant ?? spend.provider ?? "no named merchant"}`}
-              submit="Correct"
-              texts={{ amount: String(spend.amount) }}
-              gone="The list behind has moved on. You can still correct this spend."
-              onSubmit={correct}
-            >
-              <Field name="amount" label="What was really paid" kind="dollars" hint="Budgets and reports follow." />
-              <Field name="reason" label="Reason" hint="Kept in the journal, with the amount before." />
-            </Ask>
-          </div>
+          <Only may="configure">
+            <div class="buttons">
+              <Ask
+                opener="Correct…"
+                title={`Correct ${usd(spend.amount)} at ${spend.merchant ?? spend.provider ?? "no named merchant"}`}
+                submit="Correct"
+                texts={{ amount: String(spend.amount) }}
+                gone="The list behind has moved on. You can still correct this spend."
+                onSubmit={correct}
+              >
+                <Field name="amount" label="What was really paid" kind="dollars" hint="Budgets and reports follow." />
+                <Field name="reason" label="Reason" hint="Kept in the journal, with the amount before." />
+              </Ask>
+            </div>
+          </Only>
         </div>
         <AgentWords
           quote={spend.purpose}
@@ -136,7 +137,7 @@ export const Ledger = () => {
             return (
               <div class="card rows">
                 {data.map((spend) => (
-                  <Row key={spend.id} spend={spend} />
+                  <SpendRow key={spend.id} spend={spend} />
                 ))}
               </div>
             )
@@ -145,9 +146,11 @@ export const Ledger = () => {
           ) : (
             <Empty icon="ledger" title="No spends yet">
               <p class="muted">An approved spend appears here as a hold. Blocked ones are in the journal.</p>
-              <a class="button primary" href="#/overview">
-                Make the first spend
-              </a>
+              <Only may="configure">
+                <a class="button primary" href="#/overview">
+                  Make the first spend
+                </a>
+              </Only>
             </Empty>
           )
         }}

@@ -33,10 +33,10 @@ const SignIn = ({ problem, onSession }: { problem: string | undefined; onSession
       <Form submit="Sign in" blame="key" onSubmit={(values) => signIn({ key: values("key") }).then(onSession)}>
         <Field
           name="key"
-          label="Owner key"
+          label="Your key"
           kind="password"
-          placeholder="sg_owner_…"
-          hint="Or the value of SPENDGATE_OWNER_KEY."
+          placeholder="sg_…"
+          hint="An owner, approver or viewer key, or the value of SPENDGATE_OWNER_KEY."
         />
       </Form>
       <details>
@@ -67,7 +67,7 @@ const App = () => {
   if (session === undefined) return null
   // Signing in leaves the address alone, so a link to a screen still leads there.
   return session ? (
-    <Shell session={session} />
+    <Shell signedIn={session} />
   ) : (
     <SignIn problem={problem} onSession={(next) => setState({ session: next })} />
   )

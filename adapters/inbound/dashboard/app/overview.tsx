@@ -8,8 +8,9 @@ import { FirstSteps } from "./first-steps.tsx"
 import { FreezeButton } from "./freeze.tsx"
 import { Await, Heading, Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
+import { Only } from "./only.tsx"
 import { count } from "./words.ts"
-import { useKeyName, useWorkspace } from "./workspace.ts"
+import { useKeyName, useMay, useWorkspace } from "./workspace.ts"
 
 const TOP = 5
 
@@ -70,7 +71,10 @@ const Exposure = () => {
             </p>
             {ceiling === null ? (
               <small class="muted">
-                {value.unbounded_because} <a href="#/budgets">Set a budget</a>
+                {value.unbounded_because}{" "}
+                <Only may="configure">
+                  <a href="#/budgets">Set a budget</a>
+                </Only>
               </small>
             ) : (
               <details>
@@ -103,7 +107,8 @@ export const Overview = () => {
   const days = PERIODS.find((each) => String(each) === choices.days) ?? 30
   const { frozen, pending } = useWorkspace()
   const keyName = useKeyName()
-  const waiting = pending.value?.length ?? 0
+  const [configures, readsAll] = [useMay("configure"), useMay("read_all")]
+  const waiting = pending.value?.filter(({ beyond_you }) => !beyond_you).length ?? 0
   return (
     <>
       <Heading title="Overview" lead="Where the money went, and what is left.">
@@ -114,7 +119,7 @@ export const Overview = () => {
             </option>
           ))}
         </select>
-        {!frozen && <FreezeButton />}
+        {!frozen && configures && <FreezeButton />}
       </Heading>
       {waiting > 0 && (
         <a class="notice warn spread" href="#/inbox">
@@ -130,10 +135,10 @@ export const Overview = () => {
                   <b>Model calls have no budget.</b> Calls through the LLM proxy are unlimited until a budget that
                   blocks or asks covers them.
                 </span>
-                <a href="#/budgets">Set one</a>
+                {configures && <a href="#/budgets">Set one</a>}
               </p>
             )}
-            <div class="stats">
+            <div class={readsAll ? "stats" : "stats two"}>
               <section class="card stat" aria-label="Spent">
                 <h2>Spent</h2>
                 <strong>{roughUsd(summary.spent)}</strong>
@@ -146,14 +151,18 @@ export const Overview = () => {
                 <strong>{roughUsd(summary.estimated)}</strong>
                 <small class="muted">Spends with no final cost</small>
               </section>
-              <Exposure />
+              {readsAll && <Exposure />}
             </div>
-            {started ? <Chart summary={summary} days={days} /> : <FirstSteps hasBudget={budgets.length > 0} />}
+            {started || !configures ? (
+              <Chart summary={summary} days={days} />
+            ) : (
+              <FirstSteps hasBudget={budgets.length > 0} />
+            )}
             {budgets.length > 0 && (
               <section class="card stack" aria-label="Budgets">
                 <div class="spread">
                   <h2>Budgets</h2>
-                  <a href="#/budgets">Manage</a>
+                  <a href="#/budgets">{configures ? "Manage" : "See all"}</a>
                 </div>
                 <div class="budget-grid">
                   {budgets.map((budget) => (

@@ -1,60 +1,120 @@
-import { call, type Policy, type Rule } from "./api.ts"
+import type { ComponentChildren } from "preact"
+import { call, type Policy, type Rule, type ToolEntry } from "./api.ts"
 import { Ask } from "./ask.tsx"
+import { conditionsOf } from "./conditions.ts"
 import { Field } from "./field.tsx"
+import type { Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Badge, Heading, Said } from "./layout.tsx"
 import { useLoad } from "./load.ts"
-import { editPolicy, RULE_GONE, replaceRule, same } from "./policy-edits.ts"
-import { Settings } from "./policy-settings.tsx"
-import { conditionsOf, EFFECTS, RuleFields, ruleFrom } from "./rule-fields.tsx"
+import { Only } from "./only.tsx"
+import { addEntry, editPolicy, goneNotice, replaceEntry, same, warningsOn } from "./policy-edits.ts"
+import { Settings, SettingsToRead } from "./policy-settings.tsx"
+import { EFFECTS, RuleFields, ruleFrom } from "./rule-fields.tsx"
 import { parseStrictly } from "./strict-json.ts"
-import { useKeyName } from "./workspace.ts"
+import { ToolFields, termsOf, toolFrom } from "./tool-fields.tsx"
+import { Warnings } from "./warnings.tsx"
+import { useKeyName, useMay } from "./workspace.ts"
 
 const TONES = { approve: "good", ask_human: "warn", block: "bad" } as const
 
-const RuleRow = ({ rule }: { rule: Rule }) => {
-  const keyName = useKeyName()
-  const conditions = conditionsOf(rule, keyName)
-  return (
-    <li class="row key">
-      <span class="grow">
-        <span>
-          <Badge tone={TONES[rule.effect]}>{EFFECTS[rule.effect]}</Badge>{" "}
-          <b>
-            <Said text={rule.name} />
-          </b>
-        </span>
-        <small class="muted">
-          <Said text={conditions.join(" · ") || "every spend"} />
-          {rule.skip_allowance && " · skips the allowance"}
-        </small>
-      </span>
-      <div class="buttons">
-        <Ask
-          opener="Edit"
-          look="quiet"
-          title="Edit rule"
-          submit="Save rule"
-          gone={RULE_GONE}
-          onSubmit={(values) => replaceRule(rule, ruleFrom(values, rule))}
-        >
-          <RuleFields rule={rule} />
-        </Ask>
-        <Ask
-          opener="Delete"
-          look="quiet risky"
-          title={`Delete “${rule.name}”?`}
-          submit="Delete"
-          danger
-          gone={RULE_GONE}
-          onSubmit={() => replaceRule(rule)}
-        >
-          <p>It stops applying from the next spend.</p>
-        </Ask>
-      </div>
-    </li>
-  )
+/** One of the policy's lists, and how its entries are shown and edited. */
+interface ListProps<A> {
+  readonly list: "rules" | "tools"
+  readonly entries: ReadonlyArray<A>
+  readonly title: string
+  readonly lead: string
+  readonly noun: string
+  readonly empty: string
+  readonly nameOf: (entry: A) => string
+  readonly badgeOf?: (entry: A) => ComponentChildren
+  readonly termsOf: (entry: A) => string
+  readonly fieldsOf: (entry?: A) => ComponentChildren
+  readonly from: (values: Values, before?: A) => object
 }
+
+const List = <A extends object>({
+  list,
+  entries,
+  title,
+  lead,
+  noun,
+  empty,
+  nameOf,
+  badgeOf,
+  termsOf,
+  fieldsOf,
+  from,
+}: ListProps<A>) => (
+  <section class="stack" aria-label={title}>
+    <div class="spread">
+      <div>
+        <h2>{title}</h2>
+        <p class="muted">{lead}</p>
+      </div>
+      <Only may="configure">
+        <Ask
+          opener={
+            <>
+              <Icon name="plus" /> New {noun}
+            </>
+          }
+          title={`New ${noun}`}
+          submit={`Save ${noun}`}
+          onSubmit={(values, saving) => addEntry(saving, list, from(values))}
+        >
+          {fieldsOf()}
+        </Ask>
+      </Only>
+    </div>
+    {entries.length === 0 ? (
+      <p class="card muted">{empty}</p>
+    ) : (
+      <ul class="card rows">
+        {entries.map((entry) => (
+          <li key={JSON.stringify(entry)} class="row key">
+            <span class="grow">
+              <span>
+                {badgeOf?.(entry)}{" "}
+                <b>
+                  <Said text={nameOf(entry)} />
+                </b>
+              </span>
+              <small class="muted">
+                <Said text={termsOf(entry)} />
+              </small>
+            </span>
+            <Only may="configure">
+              <div class="buttons">
+                <Ask
+                  opener="Edit"
+                  look="quiet"
+                  title={`Edit ${noun}`}
+                  submit={`Save ${noun}`}
+                  gone={goneNotice(noun)}
+                  onSubmit={(values, saving) => replaceEntry(saving, list, entry, from(values, entry))}
+                >
+                  {fieldsOf(entry)}
+                </Ask>
+                <Ask
+                  opener="Delete"
+                  look="quiet risky"
+                  title={`Delete “${nameOf(entry)}”?`}
+                  submit="Delete"
+                  danger
+                  gone={goneNotice(noun)}
+                  onSubmit={(_values, saving) => replaceEntry(saving, list, entry)}
+                >
+                  <p>It stops applying from the next spend.</p>
+                </Ask>
+              </div>
+            </Only>
+          </li>
+        ))}
+      </ul>
+    )}
+  </section>
+)
 
 /** The whole document, which also holds model prices and expectations. It is never saved over a change that it lacks. */
 const JsonEditor = ({ policy }: { policy: Policy }) => (
@@ -63,9 +123,9 @@ const JsonEditor = ({ policy }: { policy: Policy }) => (
     title="The policy as JSON"
     submit="Replace policy"
     blame="document"
-    onSubmit={async (_values, { verbatim }) => {
-      const edited = parseStrictly(verbatim("document")) as object
-      return editPolicy((current) => {
+    onSubmit={async (_values, saving) => {
+      const edited = parseStrictly(saving.verbatim("document")) as object
+      return editPolicy(saving, (current) => {
         if (same(current, policy)) return edited
         throw new Error("The policy has been changed since you opened this. Copy your edits, close it and start again.")
       })
@@ -81,43 +141,51 @@ const JsonEditor = ({ policy }: { policy: Policy }) => (
   </Ask>
 )
 
+const StandingWarnings = ({ policy }: { policy: Policy }) => (
+  <Warnings warnings={useLoad(() => warningsOn(policy), JSON.stringify(policy), 60_000).value ?? []} />
+)
+
 export const PolicyScreen = () => {
   const loaded = useLoad(() => call("GET /v1/admin/policy"))
+  const configures = useMay("configure")
+  const keyName = useKeyName()
   return (
     <>
       <Heading title="Policy" lead="What goes ahead alone, what waits for you, and what never happens.">
-        {loaded.value && <JsonEditor policy={loaded.value} />}
+        {loaded.value && configures && <JsonEditor policy={loaded.value} />}
       </Heading>
       <Await loaded={loaded}>
         {(policy) => (
           <>
-            <Settings policy={policy} />
-            <div class="spread">
-              <div>
-                <h2>Rules</h2>
-                <p class="muted">Block beats ask, and ask beats allow, in any order.</p>
-              </div>
-              <Ask
-                opener={
-                  <>
-                    <Icon name="plus" /> New rule
-                  </>
-                }
-                title="New rule"
-                submit="Save rule"
-                onSubmit={(values, { call }) => call("POST /v1/admin/policy/rules", { body: ruleFrom(values) })}
-              >
-                <RuleFields />
-              </Ask>
-            </div>
-            <ul class="card rows">
-              {policy.rules.map((rule) => (
-                <RuleRow key={JSON.stringify(rule)} rule={rule} />
-              ))}
-              {policy.rules.length === 0 && (
-                <li class="row muted">No rules. Scores, budgets and the allowance decide.</li>
-              )}
-            </ul>
+            {configures ? <Settings policy={policy} /> : <SettingsToRead policy={policy} />}
+            <List<Rule>
+              list="rules"
+              entries={policy.rules}
+              title="Rules"
+              lead="Block beats ask, and ask beats allow, in any order."
+              noun="rule"
+              empty="No rules. Scores, budgets and the allowance decide."
+              nameOf={({ name }) => name}
+              badgeOf={({ effect }) => <Badge tone={TONES[effect]}>{EFFECTS[effect]}</Badge>}
+              termsOf={(rule) =>
+                `${conditionsOf(rule, keyName).join(" · ") || "every spend"}${rule.skip_allowance ? " · skips the allowance" : ""}`
+              }
+              fieldsOf={(rule) => <RuleFields rule={rule} />}
+              from={ruleFrom}
+            />
+            <List<ToolEntry>
+              list="tools"
+              entries={policy.tools ?? []}
+              title="Tools"
+              lead="What calls to the tools of gated MCP servers cost. Rules say which pass."
+              noun="tool"
+              empty="No tool is listed."
+              nameOf={({ server, tool }) => `${server} / ${tool}`}
+              termsOf={termsOf}
+              fieldsOf={(entry) => <ToolFields entry={entry} />}
+              from={toolFrom}
+            />
+            {configures && <StandingWarnings policy={policy} />}
           </>
         )}
       </Await>

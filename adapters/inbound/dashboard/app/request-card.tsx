@@ -4,7 +4,8 @@ import { AgentWords, requestFacts } from "./agent-words.tsx"
 import type { Action } from "./api.ts"
 import { BudgetBar } from "./budget-bar.tsx"
 import { Badge, Said } from "./layout.tsx"
-import { REASONS, timeUntil } from "./words.ts"
+import { deedOf, REASONS, timeUntil } from "./words.ts"
+import { useMay } from "./workspace.ts"
 
 type Asked = NonNullable<Action["spend"]>
 
@@ -17,6 +18,8 @@ const PENALTIES = {
 }
 
 const KINDS = { spend: "Spend", budget_increase: "Budget increase", proposal: "Proposal" }
+
+const CALLS: Partial<Record<Asked["request"]["source"], string>> = { llm: "Model call", tool: "Tool call" }
 
 const Score = ({ spend: { score, penalties, reasons, reason_codes: codes } }: { spend: Asked }) => (
   <div class="why">
@@ -53,8 +56,8 @@ const Score = ({ spend: { score, penalties, reasons, reason_codes: codes } }: { 
 )
 
 export const titleOf = ({ amount, spend, increase, agent_words: words }: Action): string => {
-  if (amount === null) return words.type
-  return increase ? `${usd(amount)} more budget` : `${usd(amount)} at ${spend?.merchant ?? "no named merchant"}`
+  if (spend) return `${amount === null ? "an unknown amount" : usd(amount)} ${deedOf(spend)}`
+  return increase && amount !== null ? `${usd(amount)} more budget` : words.type
 }
 
 export const RequestCard = ({ action, children }: { action: Action; children: ComponentChildren }) => {
@@ -62,32 +65,44 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
   const [line] = budgets
   const overStrict =
     spend && budgets.some(({ policy, remaining }) => policy === "strict_block" && (amount ?? 0) > remaining)
-  const subject = spend ? `at ${spend.merchant ?? "no named merchant"}` : increase ? "more budget" : ""
+  const subject = spend ? deedOf(spend) : increase ? "more budget" : words.type
+  // A scoped person is sent only their own team's budgets, so a missing one may still exist.
+  const seesAll = useMay("read_all")
   return (
     <article class="card request">
       <div class="spread">
         <span class="muted">
-          <Badge tone="warn">{KINDS[action.kind]}</Badge> from <b>{action.key_label ?? action.key_id}</b>
+          <Badge tone="warn">{(spend && CALLS[spend.request.source]) ?? KINDS[action.kind]}</Badge> from{" "}
+          <b>{action.key_label ?? action.key_id}</b>
         </span>
         <time class="muted" dateTime={action.expires_at}>
           {timeUntil(action.expires_at)} left
         </time>
       </div>
       <h2>
-        {amount === null ? <Said text={words.type} /> : <span class="amount">{usd(amount)}</span>}{" "}
+        {action.kind !== "proposal" && <span class="amount">{amount === null ? "Unknown amount" : usd(amount)}</span>}{" "}
         <Said text={subject} />
       </h2>
       <div class="evidence">
         <div class="stack">
           {action.repeat_of && <p class="notice warn">The agent has asked for this before, and it was rejected.</p>}
-          {spend && <Score spend={spend} />}
+          {spend?.request.amount_unknown ? (
+            // Its score was worked out for $0, and would reassure for no reason.
+            <p class="notice warn">The gate cannot tell what this call costs. Read its arguments before you answer.</p>
+          ) : (
+            spend && <Score spend={spend} />
+          )}
           {action.kind === "proposal" && (
             <p class="muted">The agent asks before it acts. Approving holds no money and raises no budget.</p>
           )}
           {budgets.map((each) => (
-            <BudgetBar key={each.id} line={each} {...{ [increase ? "raising" : "spending"]: amount }} />
+            <BudgetBar key={each.id} line={each} {...{ [increase ? "raising" : "spending"]: amount ?? undefined }} />
           ))}
-          {spend && !line && <p class="muted">No budget covers this spend.</p>}
+          {spend && !line && (
+            <p class="muted">
+              {seesAll ? "No budget covers this spend." : "No budget in your scope covers this spend."}
+            </p>
+          )}
           {increase &&
             (line ? (
               <p class="muted">
@@ -96,7 +111,9 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
                   : "This budget never resets."}
               </p>
             ) : (
-              <p class="notice warn">This budget has been deleted.</p>
+              <p class="notice warn">
+                {seesAll ? "This budget has been deleted." : "This budget is outside your scope, or has been deleted."}
+              </p>
             ))}
           {overStrict && (
             <p class="notice warn">
@@ -106,6 +123,7 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
         </div>
         <AgentWords
           quote={words.summary}
+          args={spend?.request.tool?.arguments}
           facts={
             spend
               ? requestFacts(spend.request)

@@ -1,77 +1,110 @@
-import { typedDollars, usd } from "../dollars.ts"
+import { useState } from "preact/hooks"
+import { typedDollars } from "../dollars.ts"
 import type { Rule } from "./api.ts"
+import { type Conditions, itemsIn, listOf, type Trait } from "./conditions.ts"
 import { Field, Tick } from "./field.tsx"
 import type { Values } from "./form.tsx"
-import { Said } from "./layout.tsx"
+import { SOURCES } from "./words.ts"
 import { useAgentChoices, useKeyName } from "./workspace.ts"
 
 export const EFFECTS = { approve: "Allow", ask_human: "Ask me", block: "Block" }
 
-export const listOf = (value: string | ReadonlyArray<string> | undefined): ReadonlyArray<string> => [value ?? []].flat()
+const LABELS: Readonly<Record<Trait, string>> = {
+  merchant: "Merchant",
+  category: "Category",
+  amount_over: "Amount over",
+  amount_up_to: "Amount up to",
+  key_id: "Key",
+  source: "Source",
+  model: "Model",
+  tag: "Tag",
+  user: "User",
+  payee: "Payee",
+  server: "Server",
+  tool: "Tool",
+}
 
-const joined = (value: Rule["merchant"]) => listOf(value).join(", ")
+const HINTS: Partial<Record<Trait, string>> = {
+  model: "May end in *.",
+  tag: "team=web, or team=*",
+  user: "The key's user.",
+  payee: "The wallet that is paid.",
+  server: "An upstream MCP server.",
+  tool: "May end in *.",
+}
+
+const TRAITS = Object.keys(LABELS) as ReadonlyArray<Trait>
+
+const textOf = (value: Conditions[Trait]) => [value ?? []].flat().join(", ")
+
+const exceptionsOf = (rule: Rule | undefined): ReadonlyArray<Conditions> => [rule?.except ?? []].flat()
 
 export const ruleFrom = (values: Values, before?: Rule) => {
-  const list = (name: "merchant" | "category" | "model" | "key_id" | "source") => {
+  const read = (trait: Trait, text: string) => {
+    if (text === "") return undefined
     // A value may itself hold a comma, so one that was not touched is not split again.
-    if (values(name) === joined(before?.[name])) return before?.[name]
-    if (values(name) === "") return undefined
-    const items = values(name)
-      .split(",")
-      .map((item) => item.trim())
-      .filter(Boolean)
+    const untouched = [before, ...exceptionsOf(before)].find((each) => textOf(each?.[trait]) === text)
+    if (untouched) return untouched[trait]
+    if (trait.startsWith("amount")) return typedDollars(text)
+    const items = itemsIn(text)
     return items.length === 1 ? items[0] : items
   }
-  const dollars = (name: string) => (values(name) === "" ? undefined : typedDollars(values(name)))
+  const traitsAt = (prefix: string) =>
+    Object.fromEntries(TRAITS.map((trait) => [trait, read(trait, values(prefix + trait))]))
+  const exceptions = Array.from({ length: Number(values("exceptions")) }, (_, index) => traitsAt(`except.${index}.`))
   return {
-    // Dropping a condition that has no field here would widen the rule.
-    ...before,
     name: values("name"),
     effect: values("effect"),
-    merchant: list("merchant"),
-    category: list("category"),
-    key_id: list("key_id"),
-    model: list("model"),
-    source: list("source"),
-    amount_over: dollars("amount_over"),
-    amount_up_to: dollars("amount_up_to"),
+    ...traitsAt(""),
+    except: exceptions.length > 1 ? exceptions : exceptions[0],
     skip_allowance: values("skip_allowance") ? true : undefined,
   }
 }
 
-const CONDITIONS = {
-  merchant: "at",
-  category: "category",
-  key_id: "key",
-  model: "model",
-  source: "source",
-  tag: "tag",
-  user: "user",
-  payee: "payee",
-  server: "server",
-  tool: "tool",
-} as const
+const TraitField = ({ trait, prefix = "", of }: { trait: Trait; prefix?: string; of: Conditions | undefined }) => {
+  const keyName = useKeyName()
+  const agents = useAgentChoices()
+  const value = textOf(of?.[trait])
+  const shared = { name: prefix + trait, label: LABELS[trait], value }
+  if (trait.startsWith("amount")) return <Field {...shared} kind="dollars" />
+  if (trait === "source") return <Field {...shared} choices={{ [value]: value, "": "Any", ...SOURCES }} />
+  if (trait === "key_id")
+    return <Field {...shared} choices={{ [value]: listOf(of?.key_id).map(keyName).join(", "), "": "Any", ...agents }} />
+  return <Field {...shared} placeholder="Any" hint={HINTS[trait]} />
+}
 
-type Conditions = Pick<Rule, keyof typeof CONDITIONS | "amount_over" | "amount_up_to" | "except">
-
-export const conditionsOf = (conditions: Conditions, keyName: (id: string) => string): ReadonlyArray<string> => {
-  const { amount_over: over, amount_up_to: upTo, except = [] } = conditions
-  return [
-    ...Object.entries(CONDITIONS).flatMap(([name, label]) => {
-      const values = listOf(conditions[name as keyof typeof CONDITIONS])
-      return values.length === 0 ? [] : `${label} ${(name === "key_id" ? values.map(keyName) : values).join(" or ")}`
-    }),
-    ...(over === undefined ? [] : [`over ${usd(over)}`]),
-    ...(upTo === undefined ? [] : [`up to ${usd(upTo)}`]),
-    ...[except].flat().map((each) => `except ${conditionsOf(each, keyName).join(" and ")}`),
-  ]
+const Exception = ({ index, of, onRemove }: { index: number; of: Conditions; onRemove: () => void }) => {
+  const [traits, setTraits] = useState(TRAITS.filter((trait) => of[trait] !== undefined))
+  return (
+    <fieldset class="group form">
+      <legend>Exception {index + 1}</legend>
+      {traits.map((trait) => (
+        <TraitField key={trait} trait={trait} prefix={`except.${index}.`} of={of} />
+      ))}
+      <div class="finder">
+        <select
+          aria-label="Add a condition"
+          value=""
+          onChange={(event) => setTraits([...traits, event.currentTarget.value as Trait])}
+        >
+          <option value="">Add a condition…</option>
+          {TRAITS.filter((trait) => !traits.includes(trait)).map((trait) => (
+            <option key={trait} value={trait}>
+              {LABELS[trait]}
+            </option>
+          ))}
+        </select>
+        <button type="button" class="quiet risky" onClick={onRemove}>
+          Remove
+        </button>
+      </div>
+    </fieldset>
+  )
 }
 
 export const RuleFields = ({ rule }: { rule?: Rule }) => {
-  const keyName = useKeyName()
-  const [keys, sources] = [joined(rule?.key_id), joined(rule?.source)]
-  const { tag, user, payee, server, tool, except } = rule ?? {}
-  const others = conditionsOf({ tag, user, payee, server, tool, except }, keyName)
+  const [exceptions, setExceptions] = useState(exceptionsOf(rule).map((of, id) => ({ id, of })))
+  const add = () => setExceptions([...exceptions, { id: (exceptions.at(-1)?.id ?? 0) + 1, of: {} }])
   return (
     <>
       <div class="pair">
@@ -80,29 +113,20 @@ export const RuleFields = ({ rule }: { rule?: Rule }) => {
       </div>
       <p class="muted">A spend must meet every condition that you fill in. Put commas between alternatives.</p>
       <div class="pair">
-        <Field name="merchant" label="Merchant" value={joined(rule?.merchant)} placeholder="Any" />
-        <Field name="category" label="Category" value={joined(rule?.category)} placeholder="Any" />
-        <Field name="amount_over" label="Amount over" kind="dollars" value={rule?.amount_over} />
-        <Field name="amount_up_to" label="Amount up to" kind="dollars" value={rule?.amount_up_to} />
-        <Field
-          name="key_id"
-          label="Key"
-          value={keys}
-          choices={{ [keys]: listOf(rule?.key_id).map(keyName).join(", "), "": "Any", ...useAgentChoices() }}
-        />
-        <Field
-          name="source"
-          label="Source"
-          value={sources}
-          choices={{ [sources]: sources, "": "Any", api: "API or MCP", llm: "LLM proxy", x402: "x402 wallet" }}
-        />
+        {TRAITS.map((trait) => (
+          <TraitField key={trait} trait={trait} of={rule} />
+        ))}
       </div>
-      <Field name="model" label="Model" value={joined(rule?.model)} placeholder="Any" />
-      {others.length > 0 && (
-        <p class="muted">
-          Kept as they are, and changed with Edit as JSON: <Said text={others.join(" · ")} />
-        </p>
-      )}
+      <input type="hidden" name="exceptions" value={exceptions.length} />
+      {exceptions.map(({ id, of }, index) => (
+        <Exception key={id} index={index} of={of} onRemove={() => setExceptions(exceptions.toSpliced(index, 1))} />
+      ))}
+      <div class="spread">
+        <small class="muted">The rule leaves alone a spend that meets all the conditions of any one exception.</small>
+        <button type="button" onClick={add}>
+          Add exception
+        </button>
+      </div>
       <Tick
         name="skip_allowance"
         label="Skip the daily allowance"

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks"
 import type { Session } from "../routes.ts"
-import { call, everyPage, signOut } from "./api.ts"
+import { call, currentSession, everyPage, signOut } from "./api.ts"
 import { Budgets } from "./budgets.tsx"
 import { DialogHost } from "./dialog.tsx"
 import { FreezeButton } from "./freeze.tsx"
@@ -10,9 +10,11 @@ import { Journal } from "./journal.tsx"
 import { Keys } from "./keys.tsx"
 import { Ledger } from "./ledger.tsx"
 import { messageOf, useLoad } from "./load.ts"
+import { ObserveBanner, Observed } from "./observed.tsx"
+import { Only } from "./only.tsx"
 import { Overview } from "./overview.tsx"
 import { PolicyScreen } from "./policy.tsx"
-import { visible } from "./words.ts"
+import { authorityOf, visible } from "./words.ts"
 import { WorkspaceContext } from "./workspace.ts"
 
 const SCREENS = [
@@ -22,17 +24,24 @@ const SCREENS = [
   { name: "journal", title: "Journal", Screen: Journal },
   { name: "budgets", title: "Budgets", Screen: Budgets },
   { name: "keys", title: "Keys", Screen: Keys },
-  { name: "policy", title: "Policy", Screen: PolicyScreen },
+  { name: "policy", title: "Policy", Screen: PolicyScreen, needs: "read_all" },
 ] as const
 
-const currentScreen = () => SCREENS.find(({ name }) => name === /^#\/?(\w+)/.exec(location.hash)?.[1]) ?? SCREENS[0]
+/** Reached by links, since most of the time it has nothing to show. */
+const OBSERVED = { name: "observed", title: "Observed", Screen: Observed } as const
+
+const addressed = () => /^#\/?(\w+)/.exec(location.hash)?.[1]
 
 /** Oldest first, so that a new request never moves the one under the owner's finger. */
 const readPending = async () =>
   (await everyPage((query) => call("GET /v1/admin/actions", { query: { ...query, status: "pending" } }))).toReversed()
 
-export const Shell = ({ session }: { session: Session }) => {
-  const [screen, setScreen] = useState(currentScreen)
+export const Shell = ({ signedIn }: { signedIn: Session }) => {
+  // Read again, since an owner can change a scope or a ceiling at any time.
+  const session = useLoad(currentSession, "", 30_000).value ?? signedIn
+  const [address, setAddress] = useState(addressed)
+  const screens = SCREENS.filter((each) => !("needs" in each) || session.may.includes(each.needs))
+  const screen = [...screens, OBSERVED].find(({ name }) => name === address) ?? SCREENS[0]
   const [toast, setToast] = useState<{ message: string } | null>(null)
   const main = useRef<HTMLElement>(null)
   const keys = useLoad(() => everyPage((query) => call("GET /v1/admin/keys", { query })), "", 30_000)
@@ -42,11 +51,11 @@ export const Shell = ({ session }: { session: Session }) => {
 
   useEffect(() => {
     const follow = () => {
-      setScreen(currentScreen())
+      setAddress(addressed())
       main.current?.focus({ preventScroll: true })
       scrollTo(0, 0)
     }
-    setScreen(currentScreen())
+    setAddress(addressed())
     addEventListener("hashchange", follow)
     return () => removeEventListener("hashchange", follow)
   }, [])
@@ -60,7 +69,7 @@ export const Shell = ({ session }: { session: Session }) => {
 
   const announce = (message: string) => setToast({ message: visible(message) })
   return (
-    <WorkspaceContext.Provider value={{ ownKeyId: session.key_id, keys, pending, frozen, announce }}>
+    <WorkspaceContext.Provider value={{ session, keys, pending, frozen, announce }}>
       <DialogHost>
         <div class="shell">
           <button type="button" class="skip" onClick={() => main.current?.focus()}>
@@ -71,7 +80,7 @@ export const Shell = ({ session }: { session: Session }) => {
               <img src="/favicon.svg" alt="" /> SpendGate
             </a>
             <nav aria-label="Screens">
-              {SCREENS.map(({ name, title }) => (
+              {screens.map(({ name, title }) => (
                 <a key={name} href={`#/${name}`} aria-current={name === screen.name ? "page" : undefined}>
                   <Icon name={name} />
                   {title}
@@ -80,7 +89,10 @@ export const Shell = ({ session }: { session: Session }) => {
               ))}
             </nav>
             <div class="who">
-              <span class="muted">{session.label}</span>
+              <span class="muted">
+                {session.label}
+                {session.role !== "owner" && <small>{authorityOf(session)}</small>}
+              </span>
               <button
                 type="button"
                 class="quiet"
@@ -96,9 +108,12 @@ export const Shell = ({ session }: { session: Session }) => {
                 <span>
                   <b>All spending is frozen.</b> Every spend of every key is blocked, even one that you approve.
                 </span>
-                <FreezeButton />
+                <Only may="configure">
+                  <FreezeButton />
+                </Only>
               </div>
             )}
+            <ObserveBanner linked={screen !== OBSERVED} />
             <screen.Screen />
           </main>
           <div class="toast" role="status">

@@ -1,4 +1,5 @@
-import type { Budget, Line, ReasonCode } from "./api.ts"
+import { usd } from "../dollars.ts"
+import type { Budget, Decision, Key, Line, ReasonCode } from "./api.ts"
 
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
 
@@ -10,10 +11,24 @@ export const count = (n: number, noun: string): string => `${n.toLocaleString("e
 export const sentence = (message: string): string =>
   message.replace(/^[a-z_]+: (\S)/, (_all, first: string) => first.toUpperCase()).replace(/\.?$/, ".")
 
-export const tagsText = (tags: Readonly<Record<string, string>>): string =>
+export const tagsText = (tags: Readonly<Record<string, string | number | boolean>>): string =>
   Object.entries(tags)
     .map((pair) => pair.join("="))
     .join(", ")
+
+/** What a person's key reaches: "approver for team=ml, up to $100.00". */
+export const authorityOf = ({ role, tags, max_amount: most }: Pick<Key, "tags" | "max_amount"> & { role: string }) =>
+  `${role} for ${tagsText(tags) || "everything"}${most === null ? "" : `, up to ${usd(most)}`}`
+
+export const either = (names: ReadonlyArray<string>): string =>
+  new Intl.ListFormat("en", { type: "disjunction" }).format(names)
+
+/** What a request's money is for: "for stripe / create_refund", "for gpt-4o at openai.com" or "at github.com". */
+export const deedOf = ({ merchant, request }: Pick<Decision, "merchant" | "request">): string => {
+  if (request.tool) return `for ${request.tool.server} / ${request.tool.name}`
+  const at = `at ${merchant ?? "no named merchant"}`
+  return request.source === "llm" && request.model !== null ? `for ${request.model} ${at}` : at
+}
 
 export const timeUntil = (iso: string): string => {
   const minutes = Math.round((Date.parse(iso) - Date.now()) / 60_000)
@@ -48,6 +63,13 @@ export const REASONS: Readonly<Record<ReasonCode, string>> = {
   observed: "Only observed",
   merchant_unchecked: "The merchant could not be looked up",
 }
+
+/** What the gate would have said of a spend that it only observed. */
+export const wouldHave = (said: Decision["would_have"]): string | undefined =>
+  said &&
+  `${said.verdict === "block" ? "Blocked" : "Asked"}: ${[...said.reason_codes.map((code) => REASONS[code]), ...said.rules.map((name) => `“${name}”`)].join(", ")}`
+
+export const SOURCES = { api: "API or MCP", llm: "LLM proxy", x402: "x402 wallet", tool: "Tool gate" }
 
 export const ENTITIES: Readonly<Record<Line["entity_type"], string>> = {
   org: "Whole organisation",

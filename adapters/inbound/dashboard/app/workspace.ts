@@ -1,11 +1,13 @@
 import { createContext } from "preact"
 import { useContext } from "preact/hooks"
+import type { Deed } from "../../../../core/access/authority.ts"
+import type { Session } from "../routes.ts"
 import type { Action, Key } from "./api.ts"
 import type { Loaded } from "./load.ts"
 
 /** What every screen shares. */
 export interface Workspace {
-  readonly ownKeyId: string
+  readonly session: Session
   readonly keys: Loaded<ReadonlyArray<Key>>
   /** Oldest first. */
   readonly pending: Loaded<ReadonlyArray<Action>>
@@ -15,7 +17,7 @@ export interface Workspace {
 }
 
 export const WorkspaceContext = createContext<Workspace>({
-  ownKeyId: "",
+  session: { key_id: "", label: null, role: "viewer", tags: {}, max_amount: null, may: [] },
   keys: {},
   pending: {},
   frozen: false,
@@ -23,6 +25,9 @@ export const WorkspaceContext = createContext<Workspace>({
 })
 
 export const useWorkspace = () => useContext(WorkspaceContext)
+
+/** The server says what the person may do, so that no rule about roles lives here. */
+export const useMay = (deed: Deed) => useWorkspace().session.may.includes(deed)
 
 export const useKeyName = () => {
   const { keys } = useWorkspace()
