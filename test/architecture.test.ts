@@ -1,20 +1,9 @@
-import { readdirSync, readFileSync } from "node:fs"
-import { dirname, join } from "node:path"
+import { dirname } from "node:path"
 import { expect, it } from "vitest"
+import { LAYERS, readSources, sourcesOf, useCasesIn } from "./support/sources.ts"
 
-const LAYERS = ["ports", "core", "adapters", "hosts"]
-
-const imports = LAYERS.flatMap((layer) => readdirSync(layer, { recursive: true }).map((file) => join(layer, file)))
-  .filter((file) => /\.tsx?$/.test(file))
-  .flatMap((file) =>
-    [
-      ...readFileSync(file, "utf8").matchAll(/(?:^(?:import|export|\})\s(?:.* )?from |^import |\bimport\()"([^"]+)"/gm),
-    ].map(([, name]) => ({
-      file,
-      local: name.startsWith("."),
-      target: name.startsWith(".") ? join(dirname(file), name) : name,
-    })),
-  )
+const sources = readSources()
+const { imports } = sources
 
 const depthOf = (path) => LAYERS.indexOf(path.split("/")[0])
 
@@ -49,4 +38,42 @@ it("no folders import each other in a cycle", () => {
     edges = edges.filter(([from, to]) => sources.has(to) && targets.has(from))
   }
   expect([...new Set(edges.map((edge) => edge.join(" → ")))]).toEqual([])
+})
+
+/** What else among the adapters each kind may import. The command line and the dashboard are clients of the API. */
+const NEIGHBOURS = { inbound: ["wire", "sdk"], outbound: ["wire", "sql"], sdk: ["wire"], wire: [] }
+
+it("no inbound adapter reaches an outbound one, nor the reverse", () => {
+  const kindOf = (path) => /^adapters\/(\w+)/.exec(path)?.[1]
+  const crossing = imports.filter(({ file, local, target }) => {
+    const [from, to] = [kindOf(file), local ? kindOf(target) : undefined]
+    return from && to && from !== to && !NEIGHBOURS[from].includes(to)
+  })
+  expect(crossing).toEqual([])
+})
+
+/** A backtest runs on a scratch ledger, to which no service is bound. */
+const BESIDE_THE_SERVICES = ["adapters/inbound/embedded/backtest.ts → core/policy/backtest.ts#makeReplayer"]
+
+const deepCallsIn = (given) => {
+  const useCases = [...useCasesIn(given)].map((each) => each.split("#"))
+  return given.imports
+    .filter(({ file, target }) => /^adapters\/(inbound|wire|sdk)\//.test(file) && target.startsWith("core/"))
+    .flatMap(({ file, target, values }) =>
+      useCases
+        .filter(([home, name]) => home === target && (values?.some(([value]) => value === name) ?? true))
+        .map(([, name]) => `${file} → ${target}#${name}`),
+    )
+}
+
+it("inbound adapters call core's services and plain rules, and no deeper use case", () => {
+  expect(deepCallsIn(sources)).toEqual(BESIDE_THE_SERVICES)
+})
+
+it("that check tells a use case from a plain rule in the same file", () => {
+  const door = `import {\n  budgetIn,\n  createBudget as make,\n  type updateBudget,\n} from "../../../core/budgets/manage.ts"`
+  const inner = [...sources.texts].filter(([file]) => depthOf(file) <= 1)
+  expect(deepCallsIn(sourcesOf(new Map([...inner, ["adapters/inbound/http/door.ts", door]])))).toEqual([
+    "adapters/inbound/http/door.ts → core/budgets/manage.ts#createBudget",
+  ])
 })

@@ -4,6 +4,7 @@ import { Ledger } from "../../ports/ledger.ts"
 import { Records } from "../../ports/records.ts"
 import { Tallies } from "../../ports/tallies.ts"
 import { layerOf, type Methods, traced } from "../ledger/service.ts"
+import { observe } from "../ledger/transact.ts"
 import { agentPorts } from "./agent-ports.ts"
 import { modelCallsUnlimited, overview } from "./overview.ts"
 import { listJournal, listSpends, observedSpends, storedJournal } from "./records.ts"
@@ -21,6 +22,8 @@ const useCases = traced("Reports", {
   observed: observedSpends,
   modelCallsUnlimited: () => modelCallsUnlimited,
   agentPorts,
+  /** Fails if the ledger cannot be read. */
+  ping: () => Effect.asVoid(observe({})),
 })
 
 /** Where the money went, as far as the caller may see. */

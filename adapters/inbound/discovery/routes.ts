@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { observe } from "../../../core/ledger/transact.ts"
+import { Reports } from "../../../core/reports/service.ts"
 import { priceUsd, requirementOf } from "../../../core/x402/payment.ts"
 import { Deployment, type DeploymentSettings } from "../../../ports/deployment.ts"
 import { AnyObject } from "../../wire/common.ts"
@@ -24,7 +24,7 @@ const Health = Schema.Struct({
 })
 
 const health = Effect.gen(function* () {
-  const db = yield* Effect.match(observe({}), {
+  const db = yield* Effect.match(Reports.ping(), {
     onSuccess: () => "ok",
     onFailure: ({ cause }) => (String(cause).includes(NO_DATABASE) ? "missing" : "error"),
   })

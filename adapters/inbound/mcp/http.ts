@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { authenticate } from "../../../core/access/authenticate.ts"
+import { Access } from "../../../core/access/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { isRecord } from "../../../ports/model/fields.ts"
 import { failureReply, type Incoming, LARGE_BODY, parseJson, SMALL_BODY, tooLarge } from "../http/message.ts"
@@ -18,7 +18,7 @@ const TOOLS: ReadonlyArray<Tool<Services | Visiting | Caller>> = [...publicTools
 
 const listTools = Effect.fnUntraced(function* (incoming: Incoming) {
   const secret = presentedKey(incoming)
-  const key = secret === undefined ? Either.right(null) : yield* Effect.either(authenticate(secret))
+  const key = secret === undefined ? Either.right(null) : yield* Effect.either(Access.authenticate(secret))
   // Listing only the public tools would leave an agent with a mistyped key believing that it has no budgets.
   if (Either.isLeft(key)) return yield* errorOf(yield* failureReply(key.left), incoming.origin)
   return { result: { tools: (key.right?.role === "agent" ? TOOLS : publicTools).map(describeTool) } }
