@@ -4,12 +4,13 @@ import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
 import { resume } from "./resume.ts"
-import { nodeSpends, proxy, startUp, worker } from "./servers.ts"
+import { largePolicy, nodeSpends, proxy, startUp, worker } from "./servers.ts"
 
 const BENCHMARKS = {
   scoring,
   worker,
   nodeSpends,
+  largePolicy,
   proxy,
   startUp,
   history,

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs"
 import { join, resolve } from "node:path"
 import { BIN, launch, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
-import { interleaved, load, request, SPEND, spendsOn } from "./load.ts"
+import { interleaved, load, request, SPEND, spendsOn, withFreshKeys } from "./load.ts"
 import { atLeast, atMost, figure } from "./row.ts"
 
 const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
@@ -68,6 +68,41 @@ export const nodeSpends = async (using) => {
   await warmUp([spends, { ...spends, url }], 20_000)
   const rates = await interleaved(5, [rate(spends, 32), rate({ ...spends, url }, 32)])
   return [atLeast(0.8, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
+}
+
+/** What a company's policy and budgets add to a spend. The bands adjoin, so every one is a breakpoint. */
+export const largePolicy = async (using) => {
+  const spendsWith = async (exceptions, bands) => {
+    const server = using(await startNode())
+    const { key, ...spends } = await spendsOn(server)
+    const entities = Array.from({ length: exceptions }, (_, at) => [`customer-${at}`, 1e6 + at])
+    const budget = { entity_type: "customer", limit: 1e6, entity_limits: Object.fromEntries(entities) }
+    await server.owner("POST", "/budgets", budget)
+    const rules = Array.from({ length: bands }, (_, at) => ({
+      name: `band ${at}`,
+      effect: "approve",
+      amount_over: at,
+      amount_up_to: at + 1,
+    }))
+    await server.owner("PUT", "/policy", { unattended_daily_limit: 1e6, rules })
+    const body = { ...SPEND, customer: "customer-2500" }
+    return { ...spends, message: withFreshKeys("POST", "/v1/spends", { key, body }) }
+  }
+  const targets = [await spendsWith(5000, 1000), await spendsWith(0, 0)]
+  await warmUp(targets, 5000)
+  const rates = await interleaved(
+    5,
+    targets.map((target) => rate(target, 32)),
+  )
+  const work = "Node, a spend with 5,000 exceptions and 1,000 rules, each with its own amount band, against none"
+  return [
+    atMost(
+      1.5,
+      work,
+      rates.map((perSecond) => 1e6 / perSecond),
+      "µs",
+    ),
+  ]
 }
 
 export const proxy = async (using) => {
