@@ -113,7 +113,11 @@ const keyChange = (pair: Pair<KeySettings>): ReadonlyArray<Change> => {
   return fields.length === 0 ? [] : [{ ...change, loosens, fields }]
 }
 
-const observesMore = (before: Policy, after: Policy) => before.mode !== "observe" && after.mode === "observe"
+/** What a comparison of verdicts may not show: a model at another price may fill a budget more slowly. */
+const mayLoosen = (before: Policy, after: Policy) =>
+  (before.mode !== "observe" && after.mode === "observe") ||
+  !same(before.prices ?? {}, after.prices ?? {}) ||
+  (before.on_unpriced !== "sibling" && after.on_unpriced === "sibling")
 
 export const changesIn = (matched: Matched, nameOf: (keyId: string) => string): ReadonlyArray<Change> => {
   const named = (budget: BudgetSettings | null) => budget && renameKeysInBudget(budget, nameOf)
@@ -122,7 +126,7 @@ export const changesIn = (matched: Matched, nameOf: (keyId: string) => string): 
   return [
     ...(same(before, after)
       ? []
-      : [{ kind: "policy", action: "update", name: "policy", loosens: observesMore(before, after), fields } as const]),
+      : [{ kind: "policy", action: "update", name: "policy", loosens: mayLoosen(before, after), fields } as const]),
     ...matched.budgets.flatMap(({ id, before, after }) =>
       budgetChange({ id, before: named(before), after: named(after) }),
     ),
