@@ -108,15 +108,19 @@ const stemsOf = oncePer((patterns: ReadonlySet<string>) =>
 export const fitsAny = (patterns: ReadonlySet<string>, name: string): boolean =>
   patterns.has(name) || stemsOf(patterns).some((stem) => name.startsWith(stem))
 
-const pairsOf = oncePer((tags: Tags) => Object.entries(tags).map(([name, value]) => `${name}=${value}`.toLowerCase()))
+/** A tag with no value names nothing. */
+const pairsOf = oncePer((tags: Tags) =>
+  Object.entries(tags).flatMap(([name, value]) => (value === "" ? [] : `${name}=${value}`.toLowerCase())),
+)
 
 /** What is compared in lower case, worked out once for however many rules there are. */
-const loweredOf = oncePer(({ model, fallbackModels = [], user, tags }: Traits) => {
+const loweredOf = oncePer(({ model, fallbackModels = [], user, tags, tool }: Traits) => {
   const models = model === null ? [] : [model, ...fallbackModels].map(lowerCase)
   return {
     models,
     modelNames: models.flatMap(namesOfModel),
     user: user?.toLowerCase(),
+    tool: tool?.trim().toLowerCase(),
     payee: tags?.payee?.toLowerCase(),
   }
 })
@@ -129,8 +133,8 @@ const matchesModel = (patterns: ReadonlySet<string>, traits: Traits, tightens: b
     : models.length > 0 && models.every((name) => fitsAny(patterns, name))
 }
 
-const matchesTags = (patterns: ReadonlySet<string>, tags: Tags | undefined) =>
-  tags !== undefined && pairsOf(tags).some((pair) => !pair.endsWith("=") && fitsAny(patterns, pair))
+export const matchesTags = (patterns: ReadonlySet<string>, tags: Tags | undefined) =>
+  tags !== undefined && pairsOf(tags).some((pair) => fitsAny(patterns, pair))
 
 /** Its exceptions and its amounts aside. */
 export const matchesTraits = (matcher: Matcher, traits: Traits): boolean =>
@@ -141,7 +145,7 @@ export const matchesTraits = (matcher: Matcher, traits: Traits): boolean =>
     has(matcher.servers, traits.server) &&
     (matcher.users === null || has(matcher.users, loweredOf(traits).user)) &&
     (matcher.payees === null || has(matcher.payees, loweredOf(traits).payee)) &&
-    (matcher.tools === null || (traits.tool !== undefined && fitsAny(matcher.tools, traits.tool.toLowerCase()))) &&
+    (matcher.tools === null || (traits.tool !== undefined && fitsAny(matcher.tools, loweredOf(traits).tool ?? ""))) &&
     (matcher.models === null || matchesModel(matcher.models, traits, matcher.tightens)) &&
     (matcher.tags === null || matchesTags(matcher.tags, matcher.tightens ? traits.tags : traits.fixedTags)) &&
     (matcher.merchants === null || covers(matcher.merchants, traits.merchant, matcher.tightens)))

@@ -21,13 +21,26 @@ export const siblingsOf = (model: string, names: ReadonlyArray<string>): Readonl
     .map(({ name }) => name)
 }
 
-/** Bedrock writes `us.anthropic.claude-…-v1:0`, and OpenRouter `openai/gpt-4o:nitro`. */
+/** Bedrock writes `us.anthropic.claude-…-v1:0:200k`, Vertex `claude-…-v2@20241022`, OpenRouter `openai/gpt-4o:nitro`. */
 const HOST_PREFIX = /^(.*\/)?([a-z-]+\.)*/
-const HOST_SUFFIX = /(-v\d+(:\d+)?|:[a-z]+)$/
+const HOST_SUFFIX = /(-v\d+|:[a-z\d]+)$/
+
+/** Google dates a snapshot `-05-06` or `-09-2025`, and Cohere `-08-2024`. */
+const SHORT_DATE = /(?<!-\d{4})-\d\d-(\d\d|\d{4})$/
+
+const MAX_SUFFIXES = 6
 
 /** Every name by which a rule that tightens knows a model: its own, and those without its vendor or its snapshot. */
 export const namesOfModel = (name: string): ReadonlyArray<string> => {
-  const plain = name.replace(HOST_SUFFIX, "")
-  const versions = [name, plain, plain.replace(SNAPSHOT, "")]
+  let plain = name.trim()
+  const versions = [plain]
+  for (let peeled = 0; peeled < MAX_SUFFIXES; peeled++) {
+    const suffix = [SHORT_DATE, SNAPSHOT, HOST_SUFFIX].find((each) => each.test(plain))
+    if (suffix === undefined) break
+    plain = plain.replace(suffix, "")
+    versions.push(plain)
+    // The aliases that stand for a snapshot, such as `claude-3-5-haiku-latest` and `claude-opus-4-0`.
+    if (suffix !== HOST_SUFFIX) versions.push(`${plain}-latest`, plain.replace(/claude-[a-z]+-\d$/, "$&-0"))
+  }
   return [...new Set(versions.flatMap((each) => [each, each.replace(/^.*\//, ""), each.replace(HOST_PREFIX, "")]))]
 }

@@ -16,8 +16,20 @@ export interface ToolCost {
 
 const folded = (value: Scalar) => String(value).trim().toLowerCase()
 
+const categoryOf = ({ category = DEFAULT_CATEGORY }: ToolEntry) => category
+
+/** One that gives a category, then the one that says most about the call. The file's order never matters. */
+const byPrecedence = (a: ToolEntry, b: ToolEntry) =>
+  Number(a.category === undefined) - Number(b.category === undefined) ||
+  Number(a.tool.endsWith("*")) - Number(b.tool.endsWith("*")) ||
+  b.tool.length - a.tool.length ||
+  Object.keys(b.when ?? {}).length - Object.keys(a.when ?? {}).length ||
+  Number(categoryOf(a) > categoryOf(b)) - Number(categoryOf(a) < categoryOf(b))
+
 const entriesOf = oncePer(({ tools = [] }: Policy) =>
-  tools.map((entry) => ({ entry, server: folded(entry.server), names: new Set([folded(entry.tool)]) })),
+  tools
+    .toSorted(byPrecedence)
+    .map((entry) => ({ entry, server: folded(entry.server), names: new Set([folded(entry.tool)]) })),
 )
 
 /** The policy's entries that name this tool. */
@@ -26,7 +38,7 @@ export const entriesFor = (
   { server, name }: Pick<ToolCall, "server" | "name">,
 ): ReadonlyArray<ToolEntry> =>
   entriesOf(policy)
-    .filter((each) => each.server === server && fitsAny(each.names, name.toLowerCase()))
+    .filter((each) => each.server === server && fitsAny(each.names, folded(name)))
     .map(({ entry }) => entry)
 
 export const isUnlistedAndBlocked = (policy: Policy, call: Pick<ToolCall, "server" | "name">): boolean =>
@@ -35,11 +47,23 @@ export const isUnlistedAndBlocked = (policy: Policy, call: Pick<ToolCall, "serve
 /** Stands for a value behind something that is no object, such as JSON text that the server may yet parse. */
 const UNREADABLE = Symbol()
 
+/** Go's JSON decoder, among others, takes `Amount` for `amount`. Going by way of upper case also folds `ſ`. */
+const caseless = (name: string) => name.toUpperCase().toLowerCase()
+
+const spellingsIn = oncePer((value: object) => {
+  const counts = new Map<string, number>()
+  for (const name of Object.keys(value).map(caseless)) counts.set(name, (counts.get(name) ?? 0) + 1)
+  return counts
+})
+
 const valueAt = (args: JsonObject, path: string): unknown =>
   path.split(".").reduce<unknown>((value, name) => {
     if (value === undefined || value === null) return undefined
     if (!isRecord(value) && !Array.isArray(value)) return UNREADABLE
-    return Object.hasOwn(value, name) ? (value as JsonObject)[name] : undefined
+    const present = Object.hasOwn(value, name)
+    // The server might read the other spelling, which was not judged.
+    if (isRecord(value) && (spellingsIn(value).get(caseless(name)) ?? 0) > Number(present)) return UNREADABLE
+    return present ? (value as JsonObject)[name] : undefined
   }, args)
 
 export const PER_DOLLAR = { dollars: 1, cents: 100, micros: 1_000_000 }
@@ -68,13 +92,13 @@ const amountBy = ({ price, amount }: ToolEntry, args: JsonObject): Micros | null
   return total <= MAX_AMOUNT_MICROS ? total : null
 }
 
-/** Of the entries that match, the dearest applies, and unknown is dearest. */
+/** Of the entries that match, the dearest applies, and unknown is dearest. Between equals, precedence decides. */
 export const toolCost = (policy: Policy, call: Omit<ToolCall, "digest">): ToolCost => {
   const named = entriesFor(policy, call)
   if (named.length === 0)
     return { amountMicros: policy.unlisted_tools === "free" ? 0 : null, category: DEFAULT_CATEGORY }
   const costs = named.flatMap((entry): ReadonlyArray<ToolCost> => {
-    const category = entry.category ?? DEFAULT_CATEGORY
+    const category = categoryOf(entry)
     const tests = Object.entries(entry.when ?? {}).map(([path, wanted]) => {
       const value = valueAt(call.arguments, path)
       return isScalar(value) ? folded(value) === folded(wanted) : null

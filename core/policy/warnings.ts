@@ -2,8 +2,9 @@ import * as Effect from "effect/Effect"
 import type { Conditions } from "../../ports/model/conditions.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Policy, Rule } from "../../ports/model/policy.ts"
+import type { ToolEntry } from "../../ports/model/tool-entry.ts"
 import { PublicSuffixes } from "../../ports/public-suffixes.ts"
-import { compilePolicy, fitsAny, type Matcher, matcherOf } from "../gate/conditions.ts"
+import { compilePolicy, fitsAny, type Matcher, matcherOf, matchesTags } from "../gate/conditions.ts"
 import { doubtAboutMerchant, doubtAboutName } from "../scoring/doubts.ts"
 import { merchantId } from "../scoring/merchant.ts"
 
@@ -57,6 +58,21 @@ const whyNever = (conditions: Conditions, agents: ReadonlyArray<ApiKey>): string
   return exceptsAll(matcher) ? "its except covers all that it matches" : null
 }
 
+/** Why an approve rule that spends may meet approves none of them; null if it may. */
+const whyIdle = (rule: Rule, policy: Policy, agents: ReadonlyArray<ApiKey>): string | null => {
+  if (rule.effect !== "approve") return null
+  const { tags, servers, tools } = matcherOf(rule)
+  if (tags !== null && !agents.some((key) => matchesTags(tags, key.tags)))
+    return "only a key's fixed tags can approve a spend, and no agent key has that tag"
+  const overlaps = (pattern: string) =>
+    tools === null || fitsAny(tools, pattern) || [...tools].some((name) => fitsAny(new Set([pattern]), name))
+  const priced = ({ server, tool }: ToolEntry) =>
+    (servers?.has(server.toLowerCase()) ?? true) && overlaps(tool.toLowerCase())
+  return (servers ?? tools) !== null && policy.unlisted_tools !== "free" && !policy.tools?.some(priced)
+    ? "no entry in tools prices those calls, and no rule can approve an unknown amount"
+    : null
+}
+
 const doubtsAbout = ({ merchant, category, model, user }: Conditions): ReadonlyArray<string | null> => [
   ...listed(merchant).map(doubtAboutMerchant),
   ...[category, model, user].flatMap(listed).map((name) => doubtAboutName(name.replace(/\*$/, ""))),
@@ -98,7 +114,7 @@ export const policyWarnings = Effect.fnUntraced(function* (
         : null,
     ]),
     ...policy.rules.flatMap((rule) => {
-      const never = whyNever(rule, agents)
+      const never = whyNever(rule, agents) ?? whyIdle(rule, policy, agents)
       const doubts = [rule, ...[rule.except ?? []].flat()].flatMap(doubtsAbout)
       return said(`Rule "${rule.name}"`, [
         never && `it can never apply, since ${never}`,

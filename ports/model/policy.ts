@@ -24,6 +24,14 @@ export const Rule = Schema.Struct({
       rule.effect !== "approve" ||
       ![rule.merchant ?? []].flat().some(hasPath) || { path: ["merchant"], message: WHOLE_HOST },
   ),
+  Schema.filter(
+    ({ effect, except = [] }) =>
+      effect === "approve" ||
+      ![except].flat().some(({ merchant = [] }) => [merchant].flat().some(hasPath)) || {
+        path: ["except", "merchant"],
+        message: WHOLE_HOST,
+      },
+  ),
 )
 export type Rule = typeof Rule.Type
 
