@@ -68,6 +68,8 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
   const spentMicros = { was: 0, would: 0 }
   /** By the replay's spend: what it counts for. */
   const amounts = new Map<string, Micros>()
+  /** The replay's tool calls, which cost what its own policy says, whatever they were settled at. */
+  const toolCalls = new Set<string>()
   let started = false
 
   const start = Effect.fnUntraced(function* (atMs: number) {
@@ -127,6 +129,7 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
       approvedOutright.set(actionId, decision.spendId)
     if (decision.spendId === null || decision.replayed) return replayed(decision, 0)
     amounts.set(decision.spendId, decision.amountMicros)
+    if (request.source === "tool") toolCalls.add(decision.spendId)
     spentMicros.would += decision.amountMicros
     return replayed(decision, decision.amountMicros)
   })
@@ -160,10 +163,13 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
 
   const applyAgain = Effect.fnUntraced(function* ({ event, actor }: StoredEntry) {
     const mine = "spendId" in event ? ids.get(event.spendId ?? "") : undefined
+    const asHeld = event.type === "spend.settled" && mine !== undefined && toolCalls.has(mine)
     if ("previousMicros" in event) {
       spentMicros.was += event.amountMicros - event.previousMicros
-      if (mine !== undefined) spentMicros.would += event.amountMicros - (amounts.get(mine) ?? 0)
-      if (mine !== undefined) amounts.set(mine, event.amountMicros)
+      if (mine !== undefined && !asHeld) {
+        spentMicros.would += event.amountMicros - (amounts.get(mine) ?? 0)
+        amounts.set(mine, event.amountMicros)
+      }
     }
     switch (event.type) {
       case "key.rotated":
@@ -189,8 +195,10 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
         return yield* answerAgain(event, event.action)
       case "clock.reset":
         return yield* writeAt(rewindOf)
-      case "spend.settled":
-        return mine && (yield* closeMetered(actor, mine, { status: "settled", amountMicros: event.amountMicros }))
+      case "spend.settled": {
+        const amountMicros = asHeld ? undefined : event.amountMicros
+        return mine && (yield* closeMetered(actor, mine, { status: "settled", amountMicros }))
+      }
       case "spend.released":
         return mine && (yield* closeMetered(actor, mine, { status: "released" }))
       case "spend.corrected":

@@ -1,21 +1,21 @@
 import * as Either from "effect/Either"
 import { NEVER } from "../../ports/model/budget.ts"
 import { InvalidInput, invalid } from "../../ports/model/errors.ts"
-import type { Tags } from "../../ports/model/fields.ts"
-import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
+import type { JsonObject, Tags } from "../../ports/model/fields.ts"
+import type { Micros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import type { MerchantVerdict } from "../../ports/model/score.ts"
 import type { GateSource } from "../../ports/model/spend.ts"
 import { allowanceBudget } from "../budgets/lines.ts"
 import { breakpoints } from "../gate/breakpoints.ts"
 import { applying, compilePolicy, type Traits } from "../gate/conditions.ts"
-import { type Facts, factsOf } from "../gate/facts.ts"
+import { type Facts, factsOf, observedSources } from "../gate/facts.ts"
 import { bareSpend } from "../gate/request.ts"
 import { oncePer } from "../ledger/memo.ts"
 import { classifyMerchant } from "../scoring/merchant.ts"
 import { WEIGHTS } from "../scoring/v1.ts"
 import { dimensionsOf, taggingsOf } from "./dimensions.ts"
-import { AS_ASKED, type Pricing, pricingOf, type ToolSample, toolSamples } from "./tool-samples.ts"
+import { type Pricing, type ToolSample, toolSamples } from "./tool-samples.ts"
 
 /** One spend that stands for all those which the policies under study cannot tell from it, whatever the amount. */
 export interface SpendClass {
@@ -32,7 +32,9 @@ export interface SpendClass {
   readonly user?: string | undefined
   readonly tags?: Tags | undefined
   readonly fixedTags?: Tags | undefined
-  readonly tool?: ToolSample | undefined
+  readonly tool?: { readonly server: string; readonly name: string; readonly arguments: JsonObject } | undefined
+  /** The key itself is in observe mode. */
+  readonly observingKey?: true | undefined
 }
 
 /** Classes that the same rules match. They differ only in what the score sees. */
@@ -52,21 +54,32 @@ const RISKS = [
 
 const hasAny = (tags: Tags) => Object.keys(tags).length > 0
 
-export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> => {
-  const dimensions = dimensionsOf(policies)
+export interface Study {
+  readonly microThresholdUsd?: number | undefined
+  /** The merchants of the operator's upstreams, which a policy does not give. Model and tool calls are tried at each. */
+  readonly upstreamMerchants?: ReadonlyArray<string> | undefined
+}
+
+export const familiesOf = (policies: ReadonlyArray<Policy>, { upstreamMerchants = [] }: Study): Iterable<Family> => {
+  const dimensions = dimensionsOf(policies, upstreamMerchants)
   const { merchants, categories, keyIds, users, sources, models, modelMerchants, toolMerchants, tagChoices } =
     dimensions
+  const observed = new Set(policies.map((policy) => observedSources(policy, { mode: "observe" }).toSorted().join()))
+  const modes = observed.size > 1 ? [{}, { observingKey: true as const }] : [{}]
   // A policy that says nothing of tools asks about them all, and is studied without them.
   const gatesTools =
     dimensions.namesToolSource ||
     dimensions.servers.length + dimensions.tools.length > 0 ||
     policies.some(({ tools, unlisted_tools }) => tools !== undefined || unlisted_tools !== undefined)
   const tools = gatesTools ? toolSamples(policies, dimensions) : []
-  const callerCount = tagChoices.reduce((count, { length }) => count * length, keyIds.length * users.length)
+  const callerCount = tagChoices.reduce(
+    (count, { length }) => count * length,
+    keyIds.length * users.length * modes.length,
+  )
   const spendCount =
     merchants.length * categories.length * sources.length * RISKS.length * 3 +
     models.length * modelMerchants.length +
-    tools.length * (1 + toolMerchants.length)
+    tools.reduce((count, { server }) => count + toolMerchants(server).length, 0)
   if (callerCount * spendCount > MAX_CLASSES) {
     throw invalid(
       "policy",
@@ -75,11 +88,14 @@ export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> =>
   }
   const callers = keyIds.flatMap((keyId) =>
     users.flatMap((user) =>
-      taggingsOf(tagChoices).map(({ tags, fixedTags }) => ({
-        keyId,
-        ...(user !== null && { user }),
-        ...(hasAny(tags) && { tags, fixedTags }),
-      })),
+      taggingsOf(tagChoices).flatMap(({ tags, fixedTags }) =>
+        modes.map((mode) => ({
+          keyId,
+          ...mode,
+          ...(user !== null && { user }),
+          ...(hasAny(tags) && { tags, fixedTags }),
+        })),
+      ),
     ),
   )
   // The gate fixes everything else about a call that it carries.
@@ -106,10 +122,12 @@ export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> =>
         }
       }
       for (const tool of tools) {
-        for (const merchant of [tool.server, ...toolMerchants]) {
+        const { server, name, toMicros } = tool
+        const call = { server, name, arguments: tool.argumentsAt(toMicros) }
+        for (const merchant of toolMerchants(server)) {
           const spend = { ...carried, ...caller, source: "tool", model: null, merchant } as const
-          const traits = { ...spend, merchant: classifyMerchant(merchant), server: tool.server, tool: tool.name }
-          yield { traits, tool, classes: [{ ...spend, tool }] }
+          const traits = { ...spend, merchant: classifyMerchant(merchant), server, tool: name }
+          yield { traits, tool, classes: [{ ...spend, tool: call }] }
         }
       }
     }
@@ -117,46 +135,43 @@ export const familiesOf = (policies: ReadonlyArray<Policy>): Iterable<Family> =>
   return families()
 }
 
-export interface Study {
-  readonly microThresholdUsd?: number | undefined
-}
-
 const withoutRules = oncePer((policy: Policy): Policy => ({ ...policy, rules: [] }))
 
-/** The gate's facts, and how it comes by the amount that it judges. */
-export type StudiedFacts = Facts & { readonly pricing: Pricing }
+const AS_ASKED: Omit<Pricing, "category"> = { unknown: false, judged: (asked) => asked, lastAsked: (cut) => cut }
 
-/** The family as one policy sees it: a tool's category and price are that policy's. */
-export const seenBy = (policy: Policy, { traits, tool }: Family) => {
-  const cost = tool && pricingOf(policy, tool)
-  return {
-    traits: cost ? { ...traits, category: cost.category } : traits,
-    pricing: cost ?? AS_ASKED,
-    unknown: cost?.unknown || undefined,
-  }
-}
-
-/** The gate's facts for each class of a family, for a key with no budget. Rules are matched once for the whole family. */
-export const factsWithin = (policy: Policy, family: Family, { microThresholdUsd = 1 }: Study) => {
-  const { traits, pricing, unknown } = seenBy(policy, family)
+/**
+ * A family as one policy sees it, for a key with no budget. `place` is the policy's among those under study, since a
+ * tool's category and price are its own. Rules are matched once for the whole family.
+ */
+export const seenBy = (policy: Policy, place: number, family: Family, { microThresholdUsd = 1 }: Study) => {
+  const cost = family.tool?.pricings[place]
+  const pricing = cost ?? AS_ASKED
+  const traits = cost ? { ...family.traits, category: cost.category } : family.traits
   const rules = applying(compilePolicy(policy).rules, traits)
   const { limitMicros } = allowanceBudget(policy)
-  return (
-    { tool, tags = {}, fixedTags = {}, user, ...spend }: SpendClass,
+  const factsFor = (
+    { tool, tags = {}, fixedTags = {}, user, observingKey, ...spend }: SpendClass,
     usedAllowanceMicros: Micros = 0,
-  ): StudiedFacts => ({
+  ): Facts => ({
     ...factsOf(
       {
         ...bareSpend(0),
         ...spend,
         category: traits.category,
         tool: tool && { ...tool, digest: "" },
-        amountUnknown: unknown,
+        amountUnknown: pricing.unknown || undefined,
       },
       {
         policy: withoutRules(policy),
         frozen: false,
-        key: { id: spend.keyId, frozen: false, allowedWallets: null, tags: fixedTags, user: user ?? null },
+        key: {
+          id: spend.keyId,
+          frozen: false,
+          allowedWallets: null,
+          tags: fixedTags,
+          user: user ?? null,
+          mode: observingKey && "observe",
+        },
         merchant: traits.merchant,
         tags,
         merchantVerdict: spend.merchantVerdict,
@@ -166,26 +181,30 @@ export const factsWithin = (policy: Policy, family: Family, { microThresholdUsd 
       },
     ),
     rules,
-    pricing,
   })
+  /** The breakpoints, and any others, in terms of the amount that is asked for. */
+  const cutsFor = (facts: Facts, others: ReadonlyArray<Micros> = []) =>
+    [...breakpoints(facts), ...others].map(pricing.lastAsked)
+  /** The class as a spend that can be sent: a call's arguments hold its amount. */
+  const exampleOf = (spend: SpendClass, askedMicros: Micros): SpendClass =>
+    spend.tool && family.tool
+      ? {
+          ...spend,
+          category: traits.category,
+          tool: { ...spend.tool, arguments: family.tool.argumentsAt(askedMicros) },
+        }
+      : spend
+  return { traits, rules, judged: pricing.judged, factsFor, cutsFor, exampleOf }
 }
 
-/** What the gate judges, for a spend or a call of this amount. */
-export const judgedAmount = ({ pricing }: StudiedFacts, amountMicros: Micros): Micros =>
-  pricing.fixedMicros ?? Math.min(MAX_AMOUNT_MICROS, Math.ceil(amountMicros * pricing.scale))
-
-/** The breakpoints in terms of the amount that is asked for. */
-export const cutsAsked = (facts: StudiedFacts): ReadonlyArray<Micros> => {
-  const { fixedMicros, scale } = facts.pricing
-  if (fixedMicros !== null) return [0, MAX_AMOUNT_MICROS]
-  return scale === 1
-    ? breakpoints(facts)
-    : [...breakpoints(facts).map((cut) => Math.min(MAX_AMOUNT_MICROS, Math.floor(cut / scale))), MAX_AMOUNT_MICROS]
+/** The inclusive ranges into which breakpoints cut the amounts that a family can ask for. */
+export const rangesOf = ({ tool }: Family, cuts: ReadonlyArray<Micros>): ReadonlyArray<readonly [Micros, Micros]> => {
+  const least = tool?.fromMicros ?? 0
+  return [...new Set(cuts)]
+    .filter((cut) => cut >= least)
+    .sort((a, b) => a - b)
+    .map((cut, index, sorted) => [(sorted[index - 1] ?? least - 1) + 1, cut])
 }
-
-/** The inclusive ranges that ascending breakpoints cut out, the first being 0 alone. */
-export const rangesOf = (cuts: ReadonlyArray<Micros>): ReadonlyArray<readonly [from: Micros, to: Micros]> =>
-  [...new Set(cuts)].sort((a, b) => a - b).map((cut, index, sorted) => [(sorted[index - 1] ?? -1) + 1, cut])
 
 /** `familiesOf` throws for a policy that is too large to study. Anything else is a defect. */
 export const studying = <A>(work: () => A): Either.Either<A, InvalidInput> =>

@@ -1,6 +1,7 @@
 import type { Tags } from "../../ports/model/fields.ts"
 import type { Policy } from "../../ports/model/policy.ts"
 import { compilePolicy, covers, type Matcher, matcherOf, matchesTraits, type Traits } from "../gate/conditions.ts"
+import { observedSources } from "../gate/facts.ts"
 import { classifyMerchant, KNOWN_SUFFIXES, type Merchant } from "../scoring/merchant.ts"
 import { CATEGORY_BANDS } from "../scoring/v1.ts"
 
@@ -46,7 +47,7 @@ export interface Tagging {
 }
 
 /** For each thing about a spend, one value from each group that these policies can tell apart. */
-export const dimensionsOf = (policies: ReadonlyArray<Policy>) => {
+export const dimensionsOf = (policies: ReadonlyArray<Policy>, upstreamMerchants: ReadonlyArray<string>) => {
   const compiled = policies.map(compilePolicy)
   const matchers = [...compiled.flatMap(({ rules }) => rules), ...policies.flatMap(expectationsOf)].flatMap(
     (each): ReadonlyArray<Matcher> => [each, ...each.exceptions],
@@ -123,6 +124,10 @@ export const dimensionsOf = (policies: ReadonlyArray<Policy>) => {
       matchers.filter((each) => each.sources?.has(source) || conditions.some((name) => each[name] !== null)),
     )
   const models = namedIn("models").map(sampleOf)
+  const spelledModels = models.flatMap((model) => [`${model}-2030-01-01`, `vendor/${model}`])
+  const [bySource, namedMerchants] = [signatureBy("sources"), namedIn("merchants")]
+  const mayObserve = policies.some(({ mode, observed_sources }) => mode === "observe" || observed_sources !== undefined)
+  const tiedToTools = [...sentTo("tool", "servers", "tools"), ...upstreamMerchants]
   return {
     merchants,
     categories: distinct([...CATEGORY_BANDS.keys(), ...namedIn("categories"), null], (category) => [
@@ -133,13 +138,16 @@ export const dimensionsOf = (policies: ReadonlyArray<Policy>) => {
       keyId,
     })),
     users: valuesOf([null, ...namedIn("users")], "users", (user) => ({ user })),
-    sources: valuesOf(["api", "x402"] as const, "sources", (source) => ({ source })),
-    models: valuesOf([ANY_OTHER, ...models, ...models.map((model) => `${model}-2030-01-01`)], "models", (model) => ({
-      model,
-    })),
-    /** An upstream's merchant is the operator's choice, so only those are tried that a rule ties to its kind of call. */
-    modelMerchants: [...new Set(["openai.com", "anthropic.com", ...sentTo("llm", "models")])],
-    toolMerchants: sentTo("tool", "servers", "tools"),
+    sources: distinct(["api", "x402"] as const, (source) => [
+      bySource({ source }),
+      policies.map((policy) => observedSources(policy, { mode: "observe" }).includes(source) && mayObserve),
+    ]),
+    models: valuesOf([ANY_OTHER, ...models, ...spelledModels], "models", (model) => ({ model })),
+    /** An upstream's merchant is the operator's choice, so only those are tried that something ties to the call. */
+    modelMerchants: [...new Set(["openai.com", "anthropic.com", ...sentTo("llm", "models"), ...upstreamMerchants])],
+    toolMerchants: (server: string) => [
+      ...new Set([server, ...namedMerchants.filter((id) => id.split(".").includes(server)), ...tiedToTools]),
+    ],
     servers: namedIn("servers"),
     tools: namedIn("tools"),
     namesToolSource: namedIn("sources").includes("tool"),

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { type BudgetLine, NEVER } from "../../ports/model/budget.ts"
+import type { Conditions } from "../../ports/model/conditions.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import { Records } from "../../ports/records.ts"
@@ -18,7 +19,7 @@ export const EXPOSURE_ASSUMES = [
   "Agents settle what they paid, no more than they held, and release only what they did not pay.",
   "Holds that are open now are not counted, though they may yet be paid. Money that they give back is.",
   "A model call can cost more than its hold if it has no output cap, or input that is not in its body.",
-  "A tool call costs what the policy's entry for it says.",
+  "A tool call costs what the policy's entry for it says, and nothing if unlisted_tools is free and none names it.",
   "Reported costs, approvals that a human has already given, and changes by an owner are not counted.",
 ]
 
@@ -52,22 +53,33 @@ const capacityOf = (line: BudgetLine, untilMs: number, sweptMicros = 0): Micros 
     : Math.max(0, line.limitMicros - Math.max(0, line.counter.spentMicros - sweptMicros)) +
       resetsBy(line, untilMs) * line.budget.limitMicros
 
+const ofTheKey = ({ key_id, user, tag }: Conditions) => ({ key_id, user, tag })
+
+/** An exception that a request can do nothing to escape. */
+const isAboutKeys = (conditions: Conditions) => Object.keys(conditions).every((name) => name in ofTheKey(conditions))
+
 /** The rule, if any, that lets this key spend without drawing on its allowance. */
-const exemptingRule = ({ standing }: Moment, key: ApiKey) =>
-  compilePolicy(standing.settings.policy).rules.find(
+const exemptingRule = ({ standing }: Moment, key: ApiKey) => {
+  const { id: keyId, user, tags } = key
+  const traits = {
+    keyId,
+    user,
+    tags,
+    fixedTags: tags,
+    merchant: null,
+    category: null,
+    model: null,
+    source: "api",
+  } as const
+  const meets = (conditions: Conditions) => matchesTraits(matcherOf(ofTheKey(conditions)), traits)
+  return compilePolicy(standing.settings.policy).rules.find(
     ({ rule, overMicros, upToMicros }) =>
       rule.skip_allowance &&
       Math.max(0, overMicros) < upToMicros &&
-      matchesTraits(matcherOf({ key_id: rule.key_id, user: rule.user, tag: rule.tag }), {
-        keyId: key.id,
-        user: key.user,
-        fixedTags: key.tags,
-        merchant: null,
-        category: null,
-        model: null,
-        source: "api",
-      }),
+      meets(rule) &&
+      ![rule.except ?? []].flat().some((each) => isAboutKeys(each) && meets(each)),
   )?.rule
+}
 
 /** Keys that share a counter share its capacity. Each grouping gives a true bound, so the least of them does too. */
 const combine = (

@@ -3,21 +3,12 @@ import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import type { Policy, Rule } from "../../ports/model/policy.ts"
 import type { Verdict } from "../../ports/model/score.ts"
 import type { ReasonCode } from "../../ports/model/spend.ts"
-import { breakpoints, maxApproved } from "../gate/breakpoints.ts"
+import { maxApproved } from "../gate/breakpoints.ts"
 import { applying, matchesAmount } from "../gate/conditions.ts"
 import type { Facts } from "../gate/facts.ts"
 import { type GateVerdict, verdictOn } from "../gate/verdict.ts"
 import { WEIGHTS } from "../scoring/v1.ts"
-import {
-  type Family,
-  factsWithin,
-  familiesOf,
-  rangesOf,
-  type SpendClass,
-  type Study,
-  seenBy,
-  studying,
-} from "./classes.ts"
+import { type Family, familiesOf, rangesOf, type SpendClass, type Study, seenBy, studying } from "./classes.ts"
 import { expectationsOf } from "./dimensions.ts"
 import { LAWS } from "./laws.ts"
 
@@ -27,6 +18,7 @@ export interface Breach {
   /** The smallest spend that breaks it, and what the gate says to that spend. */
   readonly spend: SpendClass
   readonly amountMicros: Micros
+  readonly amountUnknown?: true | undefined
   readonly verdict: Verdict
   readonly reasonCodes: ReadonlyArray<ReasonCode>
 }
@@ -78,8 +70,9 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
   }
 
   const examiner = (family: Family) => {
-    const factsFor = factsWithin(enforced, family, study)
-    const relevant = applying(expectations, seenBy(policy, family).traits)
+    const { traits, judged, factsFor, cutsFor, exampleOf } = seenBy(enforced, 0, family, study)
+    const relevant = applying(expectations, traits)
+    const { fromMicros = 0, toMicros = MAX_AMOUNT_MICROS } = family.tool ?? {}
     return (spend: SpendClass) => {
       const facts = factsFor(spend)
       const variants = {
@@ -91,8 +84,9 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
         .flatMap(({ overMicros, upToMicros }) => [overMicros, upToMicros])
         .filter((cut) => cut >= 0 && cut < MAX_AMOUNT_MICROS)
       /** True unless this spend breaks something more cheaply than any found so far. */
-      const attempt = (askedMicros: Micros): boolean => {
-        const amountMicros = facts.pricing.fixedMicros ?? Math.max(askedMicros, Number(family.tool !== undefined))
+      const attempt = (anyMicros: Micros): boolean => {
+        const askedMicros = Math.min(Math.max(anyMicros, fromMicros), toMicros)
+        const amountMicros = judged(askedMicros)
         spendsTried++
         const ruling = judge(facts, amountMicros)
         const { verdict, codes: reasonCodes } = ruling
@@ -114,7 +108,8 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
           smallest.set(each, {
             kind: "holds" in each ? "law" : "expectation",
             name: each.name,
-            spend,
+            spend: exampleOf(spend, askedMicros),
+            ...(facts.amountUnknown && { amountUnknown: true as const }),
             amountMicros,
             verdict,
             reasonCodes,
@@ -122,11 +117,11 @@ const runVerification = (policy: Policy, study: Study, seed: number, judge: type
         }
         return broken.length === 0
       }
-      return { attempt, ranges: rangesOf([...breakpoints(facts), ...bounds]) }
+      return { attempt, ranges: rangesOf(family, cutsFor(facts, bounds)) }
     }
   }
 
-  const families = [...familiesOf([policy])]
+  const families = [...familiesOf([enforced], study)]
   for (const family of families) {
     const examine = examiner(family)
     for (const { attempt, ranges } of family.classes.map(examine)) {

@@ -7,6 +7,7 @@ import { createKey, updateKey } from "../../core/access/keys.ts"
 import { NewBudget } from "../../core/budgets/fields.ts"
 import { createBudget } from "../../core/budgets/manage.ts"
 import { authorize } from "../../core/gate/authorize.ts"
+import { isMetered } from "../../core/gate/case.ts"
 import { closeMetered, closeSpend } from "../../core/gate/close.ts"
 import { bareSpend } from "../../core/gate/request.ts"
 import { HOUR_MS, MINUTE_MS } from "../../core/ledger/time.ts"
@@ -50,12 +51,29 @@ const budget = fc
   })
   .map(({ named, ...rest }) => ({ ...rest, entity_id: (named && NAMED[rest.entity_type]) || "*" }))
 
+const budgetForEach = fc
+  .tuple(
+    budget,
+    some(["tag", "team=*", "a"], ["user", "*", "ann"], ["customer", "*", "acme"]),
+    some("shared", "exempt", "block"),
+    some(0, 2, 20),
+  )
+  .map(([rest, [entity_type, entity_id, entity], unnamed, own]) => ({
+    ...rest,
+    entity_type,
+    entity_id,
+    unnamed,
+    entity_limits: { [entity]: own },
+  }))
+
 const rule = fc
   .record(
     {
       effect: some("approve", "approve", "skip", "ask_human", "block"),
       key_id: some("a0", "a1"),
-      source: some("api", "llm"),
+      source: some("api", "llm", "tool"),
+      tag: some("team=a"),
+      except: some({ tag: "team=a" }, { user: "bob" }, { user: "ann", category: "gift_card" }),
       category: some("api_call", "gift_card"),
       amount_over: some(0, 2),
       amount_up_to: some(0, 2, 50),
@@ -70,11 +88,17 @@ const rule = fc
 
 const world = {
   startMs: start,
-  policy: fc.record({ unattended_daily_limit: some(0, 3, 8, 8, null), rules: fc.array(rule, { maxLength: 3 }) }),
-  budgets: fc.array(budget, { maxLength: 4 }),
+  policy: fc.record({
+    unattended_daily_limit: some(0, 3, 8, 8, null),
+    rules: fc.array(rule, { maxLength: 3 }),
+    tools: some([{ server: "pay", tool: "*", amount: { path: "amount", unit: "micros" } }]),
+    observed_sources: some(undefined, ["x402", "tool"]),
+  }),
+  budgets: fc.array(fc.oneof(budget, budgetForEach), { maxLength: 4 }),
   keys: fc.array(
     fc.record({
       user: some(null, "ann", "bob"),
+      mode: some(...Array(11).fill("enforce"), "observe"),
       tags: some({}, { team: "a" }, { team: "b", customer: "acme" }, { team: "a", site: "x" }),
     }),
     { minLength: 1, maxLength: 3 },
@@ -97,16 +121,21 @@ const within = ({ startMs, policy, budgets, keys }, story) => {
   }).pipe(Effect.provide(layerMemory()), Effect.withClock(clock), Effect.runPromise)
 }
 
-const ask = (key, amountMicros, guise = {}) =>
-  authorize(key, { ...bareSpend(amountMicros), merchant: "openai.com", category: "api_call", ...guise })
+const ask = (key, amountMicros, guise = {}) => {
+  const amount = Math.max(1, amountMicros)
+  const tool =
+    guise.source === "tool" ? { server: "pay", name: "pay", arguments: { amount }, digest: `${amount}` } : undefined
+  return authorize(key, { ...bareSpend(amountMicros), merchant: "openai.com", category: "api_call", tool, ...guise })
+}
 
-const close = (key, spendId, outcome, { source } = {}) =>
-  (source === "llm" ? closeMetered : closeSpend)(key, spendId, outcome)
+const close = (key, spendId, outcome, guise = {}) =>
+  (isMetered(guise) ? closeMetered : closeSpend)(key, spendId, outcome)
 
 /** Spends all that the gate offers, in at most `bites` purchases, and settles each in full. */
 function* devour(key, guise, bites) {
-  let spentMicros = 0
-  let { maxAmountMicros } = yield* ask(key, 0, guise)
+  const probe = yield* ask(key, 0, guise)
+  let spentMicros = probe.spendId === null ? 0 : probe.amountMicros
+  let { maxAmountMicros } = probe
   for (let bite = 0; bite < bites && maxAmountMicros > 0; bite++) {
     const amountMicros = Math.min(maxAmountMicros, 50 * USD)
     const decision = yield* ask(key, amountMicros, guise)
@@ -131,7 +160,7 @@ const ignoringFullQueue = (work) => Effect.catchTag(Effect.gen(work), "LimitReac
 it("no key beats its bound, nor all of them theirs, whatever they call their spends", async () => {
   const guise = fc.record(
     {
-      source: some("api", "llm", "x402"),
+      source: some("api", "llm", "x402", "tool"),
       category: some("status_check", "gift_card"),
       merchant: some("github.com", "shop.example"),
       agentId: some("x", "y"),
@@ -225,6 +254,28 @@ it("none of the simulator's agents beats the bound", async () => {
   expect(bounded).toBeGreaterThan(20)
 })
 
+it("knows which keys an exception keeps within the allowance", async () => {
+  const rules = [
+    {
+      name: "free",
+      effect: "approve",
+      skip_allowance: true,
+      except: [{ user: "bob" }, { user: "ann", source: "api" }],
+    },
+  ]
+  const keys = [{ user: "ann" }, { user: "bob" }]
+  const exposure = await within(
+    { startMs: Date.parse("2026-03-04T12:00Z"), policy: { rules }, budgets: [], keys },
+    function* () {
+      return yield* currentExposure(1)
+    },
+  )
+  expect(Object.fromEntries(exposure.keys.map(({ key, ceilingMicros }) => [key.user, ceilingMicros]))).toEqual({
+    ann: null,
+    bob: 25 * USD,
+  })
+})
+
 it("with one key and one limit, a greedy agent reaches the bound exactly", async () => {
   const limit = some(0, 2.5, 7)
   const approve = { name: "all", effect: "approve" }
@@ -235,14 +286,18 @@ it("with one key and one limit, a greedy agent reaches the bound exactly", async
       { unattended_daily_limit: 1, rules: [{ ...approve, skip_allowance: true }] },
     ),
     budgets: fc.tuple(
-      fc.record({
-        entity_type: some("org", "user", "api_key", "tag", "customer"),
-        limit,
-        reset_interval: some(null, ...INTERVALS),
-        // Lord Howe's hourly bound allows for short hours all year round, so it is true but not tight.
-        time_zone: some(...ZONES),
-        policy: some("strict_block", "soft_block"),
-      }),
+      fc
+        .record({
+          entity_type: some("org", "user", "api_key", "tag", "customer"),
+          limit,
+          reset_interval: some(null, ...INTERVALS),
+          // Lord Howe's hourly bound allows for short hours all year round, so it is true but not tight.
+          time_zone: some(...ZONES),
+          policy: some("strict_block", "soft_block"),
+        })
+        .chain((each) =>
+          some(each, { ...each, entity_type: "tag", entity_id: "customer=*", entity_limits: { acme: 4 } }),
+        ),
     ),
   })
   const input = fc.tuple(
