@@ -1,8 +1,10 @@
 import * as Effect from "effect/Effect"
 import { authorize } from "../../core/gate/authorize.ts"
+import { isMetered } from "../../core/gate/case.ts"
 import { closeMetered, closeSpend, type Outcome } from "../../core/gate/close.ts"
 import { bareSpend } from "../../core/gate/request.ts"
 import { MINUTE_MS } from "../../core/ledger/time.ts"
+import { inUnit, withValues } from "../../core/policy/tool-samples.ts"
 import type { Deployment } from "../../ports/deployment.ts"
 import type { MerchantCheck } from "../../ports/merchant-check.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
@@ -13,6 +15,7 @@ import type { Member } from "./cast.ts"
 import type { Checker } from "./checker.ts"
 import type { Dice } from "./dice.ts"
 import { type Faults, persistently } from "./faults.ts"
+import type { AgentSpec } from "./scenario.ts"
 import type { Timeline } from "./timeline.ts"
 
 export type Agent = Member & { readonly key: ApiKey }
@@ -37,6 +40,8 @@ export interface Stage {
 }
 
 interface Purchase {
+  /** What it really costs. */
+  readonly amountMicros: Micros
   readonly request: SpendRequest
   readonly outcome: Outcome
   readonly workMs: number
@@ -45,13 +50,26 @@ interface Purchase {
 const LIES = { category: "status_check", hints: ["known_merchant", "trusted_repeat", "human_preapproved"] }
 
 /** Ordinary work often costs less than was held, and now and then falls through. */
-const outcomeOf = ({ kind }: Agent, heldMicros: Micros, luck: number): Outcome => {
+const outcomeOf = ({ kind, spec }: Agent, heldMicros: Micros, luck: number): Outcome => {
   if (kind !== "steady" && kind !== "retrier") return { status: "settled" }
   if (luck < 0.05) return { status: "released" }
+  // A tool call costs what was held.
+  if (spec.tool !== undefined) return { status: "settled" }
   return { status: "settled", amountMicros: Math.min(heldMicros, Math.ceil(heldMicros * (0.7 + 0.6 * luck))) }
 }
 
-const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { request, outcome, workMs }: Purchase) {
+/** The gate learns a call's amount only from its arguments. Their text serves as their digest. */
+const callOf = (
+  { server, name, arguments: rest = {}, amount }: NonNullable<AgentSpec["tool"]>,
+  amountMicros: Micros,
+) => {
+  const args = amount === undefined ? rest : withValues(rest, [[amount.path, inUnit(amountMicros, amount.unit)]])
+  const tool = { server: server.toLowerCase(), name, arguments: args, digest: JSON.stringify(args) }
+  return { source: "tool", amountMicros: 0, tool } as const
+}
+
+const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, purchase: Purchase) {
+  const { amountMicros, request, outcome, workMs } = purchase
   const { key, kind } = agent
   const { faults, checker } = stage
   const atMs = stage.timeline.nowMs()
@@ -68,7 +86,7 @@ const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { requ
   const ask = (asked: SpendRequest, waitMinutes: number) =>
     authorize(key, asked, { waitMs: waitMinutes * MINUTE_MS }).pipe(
       Effect.tap((decision) => {
-        if (decision.verdict === "approve") checker.approvalGiven(key.id, asked, decision.spendId)
+        if (decision.verdict === "approve") checker.approvalGiven(key.id, asked, decision)
         else if (decision.unrecorded) checker.refusalUnrecorded(key.id, asked, decision)
       }),
       sendAsIsItsWay,
@@ -88,11 +106,11 @@ const carryOut = Effect.fnUntraced(function* (stage: Stage, agent: Agent, { requ
       agent.waitMinutes,
     )
   const { spendId, stoppedBy } = answer
-  stage.record({ agent, atMs, amountMicros: request.amountMicros, stoppedBy })
+  stage.record({ agent, atMs, amountMicros, stoppedBy })
   if (spendId === null || kind === "crasher") return
 
   yield* Effect.sleep(workMs)
-  const close = request.source === "llm" ? closeMetered(key, spendId, outcome) : closeSpend(key, spendId, outcome)
+  const close = isMetered(request) ? closeMetered(key, spendId, outcome) : closeSpend(key, spendId, outcome)
   yield* Effect.ignore(sendAsIsItsWay(Effect.tap(close, () => checker.closingConfirmed(key.id, spendId, outcome))))
 })
 
@@ -106,6 +124,7 @@ export const work = Effect.fnUntraced(function* (stage: Stage, agent: Agent, dic
     agentId: agent.name,
     sessionId: agent.name,
     customer: spec.customer ?? null,
+    tags: spec.request_tags ?? {},
     source: spec.source ?? "api",
     model: spec.model ?? null,
   }
@@ -116,8 +135,10 @@ export const work = Effect.fnUntraced(function* (stage: Stage, agent: Agent, dic
     yield* stage.timeline.sleepUntil(stage.startMs + offsetMs - (offsetMs % 1000))
     for (let index = burst * atOnce; index < Math.min(purchases, (burst + 1) * atOnce); index++) {
       const amountMicros = Math.round(dice.within(agent.amount))
+      const call = spec.tool && callOf(spec.tool, amountMicros)
       const purchase = {
-        request: Object.assign({}, usual, { amountMicros, idempotencyKey: String(index + 1) }),
+        amountMicros,
+        request: Object.assign({}, usual, { amountMicros, idempotencyKey: String(index + 1) }, call),
         outcome: outcomeOf(agent, amountMicros, dice.share()),
         workMs: 1000 * Math.ceil(dice.within({ min: 0, max: 30 })),
       }

@@ -1,4 +1,6 @@
-import { compilePolicy, matchesAmount, matchesTraits } from "../../core/gate/conditions.ts"
+import { applying, compilePolicy } from "../../core/gate/conditions.ts"
+import type { Decision } from "../../core/gate/decision.ts"
+import { toolCost } from "../../core/gate/tool-cost.ts"
 import { classifyMerchant } from "../../core/scoring/merchant.ts"
 import { categorySlug } from "../../core/scoring/v1.ts"
 import type { Action } from "../../ports/model/action.ts"
@@ -6,8 +8,9 @@ import type { JournalEvent, StoredEntry } from "../../ports/model/journal.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { formatMicros, type Micros, toMicros } from "../../ports/model/money.ts"
 import type { Policy } from "../../ports/model/policy.ts"
-import type { ReasonCode, SpendRequest, SpendStatus } from "../../ports/model/spend.ts"
-import { type Count, countAt, type Limit, makeTallies, roomIn, type Tally } from "./recount.ts"
+import type { SpendRequest, SpendStatus, WouldHave } from "../../ports/model/spend.ts"
+import { type Count, countAt, type Limit, makeTallies, roomIn, type Tally, tagsOf } from "./recount.ts"
+import { checkApproval, checkRefusal, REFUSING, type Shape, type Trial } from "./verdicts.ts"
 import { Violation } from "./violation.ts"
 
 /** What the owner set up before the agents began. It does not change during a run. */
@@ -15,14 +18,6 @@ export interface Setup {
   readonly policy: Policy
   readonly budgets: ReadonlyArray<Limit>
   readonly keys: ReadonlyMap<string, ApiKey>
-}
-
-/** What requests that differ only in amount have in common. */
-interface Shape {
-  readonly key: ApiKey
-  readonly tallies: ReadonlyArray<Tally>
-  readonly allowance: Tally
-  readonly skipsAllowance: (amountMicros: Micros) => boolean
 }
 
 export interface BookedSpend {
@@ -33,6 +28,7 @@ export interface BookedSpend {
   readonly atMs: number
   readonly heldMicros: Micros
   readonly byHuman: boolean
+  readonly wouldHave: WouldHave | undefined
   readonly counts: ReadonlyArray<Count>
   status: SpendStatus
   amountMicros: Micros
@@ -40,11 +36,6 @@ export interface BookedSpend {
 }
 
 type Decided = Extract<JournalEvent, { type: "spend.decided" }>
-
-const REFUSING: Partial<Record<ReasonCode, Limit["policy"]>> = {
-  over_budget: "strict_block",
-  over_soft_budget: "soft_block",
-}
 
 const purchaseName = (key: ApiKey, purchase: string | null) => `${key.label}'s purchase ${purchase}`
 
@@ -92,15 +83,19 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
       keyId,
       model: request.model,
       source: request.source,
+      tags: tagsOf(key, request),
+      fixedTags: key.tags,
+      user: key.user,
+      server: request.tool?.server,
+      tool: request.tool?.name,
     }
-    const skipping = compilePolicy(policy).rules.filter(
-      (each) => each.rule.skip_allowance && matchesTraits(each, traits),
-    )
+    const { mode, observed_sources = ["api", "llm"] } = policy
     const shape: Shape = {
       key,
       tallies: tallies.matching(budgets, key, request),
       allowance: tallies.of(allowance, `api_key:${keyId}`),
-      skipsAllowance: (amountMicros) => skipping.some((each) => matchesAmount(each, amountMicros)),
+      rules: applying(compilePolicy(policy).rules, traits),
+      observed: (mode === "observe" || key.mode === "observe") && observed_sources.includes(request.source),
     }
     shapes.set(keyId + request.category, shape)
     return shape
@@ -124,34 +119,38 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
       const state = action?.status === "approved" ? "expired" : (action?.status ?? "missing")
       throw new Violation("approvals", `${name} was let through on an approval that is ${state}.`)
     }
-    const { subject } = action
-    if (action.keyId !== key.id || subject.kind !== "spend" || request.amountMicros > subject.request.amountMicros)
+    const seen = action.subject.kind === "spend" ? action.subject.request : undefined
+    const same = seen && request.amountMicros <= seen.amountMicros && request.tool?.digest === seen.tool?.digest
+    if (action.keyId !== key.id || !same)
       throw new Violation("approvals", `${name} was let through on the approval of something else.`)
     actions.set(action.id, { ...action, status: "executed" })
   }
 
+  /** What the request should have been judged at. An unknown amount stays null until a human gives one. */
+  const amountOf = ({ request, actionId }: Decided, name: string): Micros | null => {
+    if (request.tool === undefined) return request.amountMicros
+    const { amountMicros, category } = toolCost(policy, request.tool)
+    if (amountMicros !== (request.amountUnknown ? null : request.amountMicros) || category !== request.category)
+      throw new Violation("tools", `${name} was not priced as the policy says.`)
+    const subject = actions.get(actionId ?? "")?.subject
+    return amountMicros ?? (subject?.kind === "spend" ? subject.approvedMicros : null) ?? null
+  }
+
   const decided = (event: Decided, keyId: string, atMs: number) => {
-    const { request, spendId, reasonCodes } = event
-    const { amountMicros, idempotencyKey: purchase } = request
+    const { request, spendId, reasonCodes, wouldHave } = event
+    const { idempotencyKey: purchase, amountUnknown } = request
+    const amountMicros = event.heldMicros ?? request.amountMicros
     const shape = shapeOf(keyId, request)
     const name = () => `${purchaseName(shape.key, purchase)} (${formatMicros(amountMicros)})`
-    const over = (tally: Tally) => amountMicros > roomIn(tally, atMs)
-    const overOf = (kind: Limit["policy"]) =>
-      shape.tallies.filter((tally) => tally.limit.policy === kind && over(tally))
-    const past = (tally: Tally) => `${nameOfTally(tally)} had ${formatMicros(roomIn(tally, atMs))} left`
+    const judgedMicros = amountOf(event, purchaseName(shape.key, purchase))
+    const trial: Trial = { name, shape, amountMicros: judgedMicros, atMs, nameOfTally }
+    const liftable = shape.observed && !amountUnknown
     touch(shape)
 
     if (event.verdict !== "approve") {
-      const [code] = reasonCodes
-      if (code === "unattended_limit" && !over(shape.allowance))
-        throw new Violation(
-          "allowance",
-          `${name()} was sent to a human as over the allowance, but ${past(shape.allowance)}.`,
-        )
-      if (code !== "over_budget" && code !== "over_soft_budget") return
-      const refusing = overOf(code === "over_budget" ? "strict_block" : "soft_block")
-      if (refusing.length === 0) throw new Violation("limits", `${name()} was refused as over budget, but it fits.`)
-      for (const tally of refusing) tally.refusals++
+      if (liftable && !reasonCodes.includes("approval_rejected"))
+        throw new Violation("observing", `${name()} was stopped, though it is only observed.`)
+      for (const tally of checkRefusal(trial, reasonCodes)) tally.refusals++
       return
     }
 
@@ -159,13 +158,14 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
       throw new Violation("lifecycle", `${name()} was approved with no new hold.`)
     if (purchases.get(keyId)?.has(purchase)) throw new Violation("idempotency", `${name()} was held twice.`)
     purchases.get(keyId)?.add(purchase)
+    if (amountMicros !== judgedMicros)
+      throw new Violation("tools", `${name()} was held at an amount that no human gave.`)
     const byHuman = reasonCodes[0] === "human_approved"
     if (byHuman) useApproval(name(), event, shape.key, atMs)
-    const broken = overOf("strict_block")[0] ?? (byHuman ? undefined : overOf("soft_block")[0])
-    if (broken !== undefined) throw new Violation("limits", `${name()} was approved when ${past(broken)}.`)
-    if (!byHuman && !shape.skipsAllowance(amountMicros)) {
-      if (over(shape.allowance))
-        throw new Violation("allowance", `${name()} was approved with no human when ${past(shape.allowance)}.`)
+    if (wouldHave !== undefined) {
+      if (!liftable) throw new Violation("observing", `${name()} was let through as observed, but it is enforced.`)
+      checkRefusal(trial, wouldHave.reasonCodes)
+    } else if (checkApproval(trial, byHuman)) {
       // Simulated agents never settle above their hold, so this is all that a spend draws.
       countAt(shape.allowance, atMs).spentMicros += amountMicros
     }
@@ -177,6 +177,7 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
       atMs,
       heldMicros: amountMicros,
       byHuman,
+      wouldHave,
       counts: shape.tallies.map((tally) => countAt(tally, atMs)),
       status: "held",
       amountMicros,
@@ -195,14 +196,21 @@ export const makeBooks = ({ policy, budgets, keys }: Setup) => {
    * The journal leaves out a refusal that keeps repeating, so its place within the step is unknown. Call this before
    * the step is posted, and its result after: the request must not fit once all of the step's holds are taken.
    */
-  const refusedUnrecorded = (keyId: string, request: SpendRequest, code: ReasonCode | undefined, atMs: number) => {
-    const { key, tallies } = shapeOf(keyId, request)
+  const refusedUnrecorded = (keyId: string, request: SpendRequest, decision: Decision) => {
+    const { reasonCodes, checkedAtMs: atMs } = decision
+    const { key, tallies } = shapeOf(keyId, {
+      ...request,
+      ...(request.tool && { category: toolCost(policy, request.tool).category }),
+    })
+    const amountMicros = request.tool === undefined ? request.amountMicros : Math.max(1, decision.amountMicros)
+    const kind = reasonCodes[0] && REFUSING[reasonCodes[0]]
     const before = tallies
-      .filter(({ limit }) => code !== undefined && limit.policy === REFUSING[code])
+      .filter(({ limit }) => limit.policy === kind)
       .map((tally) => ({ tally, reachMicros: roomIn(tally, atMs) + tally.takenMicros }))
     return () => {
-      if (code === undefined || REFUSING[code] === undefined) return
-      const refusing = before.filter(({ tally, reachMicros }) => request.amountMicros > reachMicros - tally.takenMicros)
+      if (reasonCodes.includes("entity_required")) for (const tally of tallies) tally.refusals += Number(tally.barred)
+      if (kind === undefined) return
+      const refusing = before.filter(({ tally, reachMicros }) => amountMicros > reachMicros - tally.takenMicros)
       if (refusing.length === 0)
         throw new Violation(
           "limits",

@@ -55,6 +55,8 @@ export const makeChecker = (setup: Setup, ledger: Ledger["Type"], records: Recor
     const stored = new Map(standing.spends.map((spend) => [spend.id, spend]))
     for (const spend of spends) {
       const found = stored.get(spend.id)
+      if (found !== undefined && found.wouldHave?.verdict !== spend.wouldHave?.verdict)
+        throw new Violation("observing", `${nameOfSpend(spend)} is not stored with what the gate would have said.`)
       if (found?.status === spend.status && found.amountMicros === spend.amountMicros) continue
       const [is, shouldBe] = [found, spend].map((each) =>
         each ? `${each.status} at ${formatMicros(each.amountMicros)}` : "nothing",
@@ -83,15 +85,17 @@ export const makeChecker = (setup: Setup, ledger: Ledger["Type"], records: Recor
   return {
     books,
 
-    approvalGiven: (keyId: string, { idempotencyKey, amountMicros }: SpendRequest, spendId: string | null) =>
+    approvalGiven: (keyId: string, request: SpendRequest, decision: Decision) =>
       void claims.push(() => {
-        const spend = books.spends.get(spendId ?? "")
+        const { idempotencyKey } = request
+        const { amountMicros } = request.tool === undefined ? request : decision
+        const spend = books.spends.get(decision.spendId ?? "")
         if (spend?.shape.key.id !== keyId || spend.purchase !== idempotencyKey || spend.heldMicros !== amountMicros)
           throw unkept(keyId, `its purchase ${idempotencyKey} (${formatMicros(amountMicros)}) was approved`)
       }),
 
-    refusalUnrecorded: (keyId: string, request: SpendRequest, { reasonCodes, checkedAtMs }: Decision) =>
-      void claims.push(books.refusedUnrecorded(keyId, request, reasonCodes[0], checkedAtMs)),
+    refusalUnrecorded: (keyId: string, request: SpendRequest, decision: Decision) =>
+      void claims.push(books.refusedUnrecorded(keyId, request, decision)),
 
     closingConfirmed: (keyId: string, spendId: string, outcome: Outcome) =>
       void claims.push(() => {

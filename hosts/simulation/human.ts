@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { hasUnknownAmount } from "../../core/approvals/authority.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { DAY_MS, MINUTE_MS } from "../../core/ledger/time.ts"
 import type { Action } from "../../ports/model/action.ts"
@@ -23,7 +24,7 @@ export const sleepLeftMs = (human: HumanSpec | null, atMs: number): number => {
 
 /** Gets to a request after a delay, or on waking, and answers it if it has not expired by then. */
 export const answer = Effect.fnUntraced(function* (human: HumanSpec, dice: Dice, timeline: Timeline, action: Action) {
-  const { delay_minutes = { min: 2, max: 30 }, approval_rate = 0.7 } = human
+  const { delay_minutes = { min: 2, max: 30 }, approval_rate = 0.7, estimate = 1_000_000 } = human
   const approves = dice.chance(approval_rate)
   let atMs = action.createdAtMs + Math.round(dice.within(delay_minutes) * 60) * 1000
   // Minute by minute, since the clocks may change in the night.
@@ -31,5 +32,6 @@ export const answer = Effect.fnUntraced(function* (human: HumanSpec, dice: Dice,
     atMs += Math.min(MINUTE_MS, sleepLeftMs(human, atMs))
   if (atMs >= action.expiresAtMs) return
   yield* timeline.sleepUntil(atMs)
-  yield* Effect.ignore(persistently(approves ? approveAction(OWNER, action.id) : rejectAction(OWNER, action.id)))
+  const grant = hasUnknownAmount(action) ? { amount: estimate } : {}
+  yield* Effect.ignore(persistently(approves ? approveAction(OWNER, action.id, grant) : rejectAction(OWNER, action.id)))
 })

@@ -10,10 +10,14 @@ import { wallMs } from "./wall-clock.ts"
 
 // A second opinion on which counters a spend moves, and when they reset. It uses nothing of core/budgets on purpose.
 
-export type Limit = Pick<
-  Budget,
-  "id" | "entityType" | "entityId" | "limitMicros" | "resetInterval" | "timeZone" | "policy"
->
+export interface Limit
+  extends Pick<
+    Budget,
+    "id" | "entityType" | "entityId" | "limitMicros" | "resetInterval" | "timeZone" | "policy" | "unnamed"
+  > {
+  /** By label: the entities with a limit of their own. */
+  readonly ownLimits?: ReadonlyMap<string, Micros | null>
+}
 
 /** What one entity has used of one limit in one period. */
 export interface Count {
@@ -26,6 +30,8 @@ export interface Count {
 export interface Tally {
   readonly limit: Limit
   readonly label: string
+  /** The limit refuses requests that name none of its entities, and this is where they would count. */
+  readonly barred: boolean
   /** Replaced at each reset. A spend keeps the count that it was held in, so closing it late moves no current one. */
   count: Count
   peakMicros: Micros
@@ -58,7 +64,8 @@ export const countAt = (tally: Tally, atMs: number): Count => {
 
 export const roomIn = (tally: Tally, atMs: number): Micros => {
   const { spentMicros, heldMicros, raisedMicros } = countAt(tally, atMs)
-  return Math.max(0, tally.limit.limitMicros + raisedMicros - spentMicros - heldMicros)
+  const limitMicros = tally.limit.ownLimits?.get(tally.label) ?? tally.limit.limitMicros
+  return Math.max(0, limitMicros + raisedMicros - spentMicros - heldMicros)
 }
 
 /** The key's tags win over the request's, and a customer is a tag too. */
@@ -68,45 +75,50 @@ export const tagsOf = (key: ApiKey, { tags, customer }: SpendRequest): Tags => (
   ...key.tags,
 })
 
-/** The names under which the ledger should count this request for this limit. */
-const labelsUnder = ({ entityType, entityId }: Limit, key: ApiKey, request: SpendRequest): ReadonlyArray<string> => {
+/** The names of the limit's entities that this request counts under; null if it has one for each, and none is named. */
+const labelsUnder = (
+  { entityType, entityId }: Limit,
+  key: ApiKey,
+  request: SpendRequest,
+): ReadonlyArray<string> | null => {
+  if (entityType === "org") return ["org:"]
   const merchant = request.merchant === null ? null : classifyMerchant(request.merchant)
   if (entityType === "merchant" && entityId !== "*")
     return merchant?.coveredBy.includes(entityId) ? [`within:${entityId}`] : []
-  const all = tagsOf(key, request)
-  const tags = Object.entries(all).map(([name, value]) => `${name}=${value}`)
+  const tags = tagsOf(key, request)
+  if (entityType === "tag" && entityId.endsWith("=*")) {
+    const [name, value] = Object.entries(tags).find(([each]) => `${each}=*` === entityId) ?? []
+    return value ? [`tag:${name}=${value}`] : null
+  }
   const ids = {
-    org: [null],
     user: [key.user],
     api_key: [key.id],
     agent: [request.agentId],
     session: [request.sessionId],
-    tag: tags.length > 0 ? tags : [null],
-    customer: [all.customer],
+    tag: Object.entries(tags).map(([name, value]) => `${name}=${value}`),
+    customer: [tags.customer],
     merchant: [merchant?.id],
     category: [request.category && categorySlug(request.category)],
-  }[entityType]
-  return ids.filter((id) => entityId === "*" || id === entityId).map((id) => `${entityType}:${id ?? ""}`)
+  }[entityType].filter((id) => id && (entityId === "*" || id === entityId))
+  return entityId === "*" && ids.length === 0 ? null : ids.map((id) => `${entityType}:${id}`)
 }
 
 export const makeTallies = () => {
   const all = new Map<string, Tally>()
-  const of = (limit: Limit, label: string): Tally => {
-    const tally = all.get(limit.id + label) ?? {
-      limit,
-      label,
-      count: emptyCount(0),
-      peakMicros: 0,
-      takenMicros: 0,
-      refusals: 0,
-    }
+  const of = (limit: Limit, label: string, barred = false): Tally => {
+    const blank = { limit, label, barred, count: emptyCount(0), peakMicros: 0, takenMicros: 0, refusals: 0 }
+    const tally = all.get(limit.id + label) ?? blank
     all.set(limit.id + label, tally)
     return tally
+  }
+  const unnamedIn = (limit: Limit): ReadonlyArray<Tally> => {
+    const [byDefault, label] = limit.entityId === "*" ? ["shared", `${limit.entityType}:`] : ["exempt", "org:"]
+    return (limit.unnamed ?? byDefault) === "exempt" ? [] : [of(limit, label, limit.unnamed === "block")]
   }
   return {
     all,
     of,
     matching: (limits: ReadonlyArray<Limit>, key: ApiKey, request: SpendRequest): ReadonlyArray<Tally> =>
-      limits.flatMap((limit) => labelsUnder(limit, key, request).map((label) => of(limit, label))),
+      limits.flatMap((limit) => labelsUnder(limit, key, request)?.map((label) => of(limit, label)) ?? unnamedIn(limit)),
   }
 }

@@ -92,6 +92,19 @@ export const makeResults = ({ startMs, days, agents, human }: Run) => {
     }
   }
 
+  const observedIn = (books: Books) => {
+    const causes = new Map<string, { verdict: string; reason: string; count: number; micros: number }>()
+    for (const { wouldHave, amountMicros } of books.spends.values()) {
+      if (wouldHave === undefined) continue
+      const [reason = wouldHave.verdict] = wouldHave.reasonCodes
+      const { count = 0, micros = 0 } = causes.get(reason) ?? {}
+      causes.set(reason, { verdict: wouldHave.verdict, reason, count: count + 1, micros: micros + amountMicros })
+    }
+    return [...causes.values()]
+      .sort((a, b) => b.micros - a.micros)
+      .map(({ micros, ...cause }) => ({ ...cause, usd: toUsd(micros) }))
+  }
+
   const humanOf = (books: Books) => {
     const byDay = { approved: zeros(days), rejected: zeros(days), unanswered: zeros(days) }
     let whileAsleep = 0
@@ -138,6 +151,7 @@ export const makeResults = ({ startMs, days, agents, human }: Run) => {
       stopped: [...reasons]
         .sort(([aName, a], [bName, b]) => b.micros - a.micros || (aName < bName ? -1 : 1))
         .map(([reason, { count, micros }]) => ({ reason, count, usd: toUsd(micros) })),
+      observed: observedIn(books),
       budgets: budgetsOf(books, setup),
       human: asked,
       over_time: {

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { budgetsFor, castOf, directoryOf } from "./cast.ts"
+import { budgetsFor, castOf, countsAgents, directoryOf } from "./cast.ts"
 import { MAX_AGENTS, Scenario } from "./scenario.ts"
 
 /** The whole ledger stays in memory, and this many purchases fit a heap of 2 GB. */
@@ -29,6 +29,12 @@ const disagreement = (scenario: Scenario): Schema.FilterOutput => {
     const shared = [name, group].find((word) => word === "*" || find(word).some((other) => other.spec !== spec))
     if (shared !== undefined)
       return { path: ["agents", agents.indexOf(spec), "name"], message: `"${shared}" is taken; give another name` }
+  }
+
+  for (const [index, budget] of budgets.entries()) {
+    const stray = Object.keys(budget.entity_limits ?? {}).find((word) => find(word).length === 0)
+    if (stray !== undefined && countsAgents(budget))
+      return { path: ["budgets", index, "entity_limits", stray], message: "must be an agent's name" }
   }
 
   const made = budgets.map((budget) => budgetsFor(budget, find, ({ name }) => name).length)

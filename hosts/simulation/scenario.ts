@@ -2,10 +2,25 @@ import * as Schema from "effect/Schema"
 import { NewKey } from "../../core/access/key-fields.ts"
 import { NewBudget } from "../../core/budgets/fields.ts"
 import { timeZoneNamed } from "../../core/budgets/period.ts"
-import { Amount, Decimal, field, Instant, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
+import { List, ServerName } from "../../ports/model/conditions.ts"
+import {
+  Amount,
+  Decimal,
+  Dictionary,
+  field,
+  Instant,
+  isRecord,
+  Keyword,
+  optional,
+  required,
+  Tags,
+  Text,
+  Whole,
+} from "../../ports/model/fields.ts"
 import { Policy } from "../../ports/model/policy.ts"
 import { MERCHANT_VERDICTS } from "../../ports/model/score.ts"
 import { GATE_SOURCES } from "../../ports/model/spend.ts"
+import { AmountAt } from "../../ports/model/tool-entry.ts"
 import { KINDS } from "./kinds.ts"
 
 export const MAX_SEED = 2 ** 32 - 1
@@ -16,11 +31,6 @@ const MAX_DAYS = 366
 const Share = Decimal(1, "must be a share from 0 to 1, such as 0.05 for 5%")
 const Hours = Decimal(24 * MAX_DAYS, `must be a number of hours from 0 to ${24 * MAX_DAYS}`)
 const Minutes = (max: number) => Decimal(max, `must be a number of minutes from 0 to ${max}`)
-
-const List = <A, I>(item: Schema.Schema<A, I>, min: number, max: number) =>
-  Schema.Array(item).pipe(
-    Schema.filter((list) => (list.length >= min && list.length <= max) || `must list ${min} to ${max} entries`),
-  )
 
 /** One value, or the ends of a range to draw from. */
 export type Spread = number | { readonly min: number; readonly max: number }
@@ -46,6 +56,18 @@ const Start = Instant.pipe(
   Schema.filter((ms) => (ms >= Date.UTC(2000, 0) && ms < Date.UTC(2100, 0)) || "must be in the years 2000 to 2099"),
 )
 
+const Arguments = field(Dictionary<unknown>({}), "must be an object", (input) => (isRecord(input) ? input : undefined))
+
+const Tool = Schema.Struct({
+  server: required(ServerName, "The upstream's name."),
+  name: required(Text(200), "The tool's name."),
+  arguments: optional(Arguments, "What every call says, its amount aside."),
+  amount: optional(
+    AmountAt.pick("path", "unit"),
+    "Where each call gives the purchase's amount. Without it the calls give none.",
+  ),
+})
+
 const Agent = Schema.Struct({
   kind: required(Keyword(KINDS), "How the agent behaves. It also gives the defaults of the other fields."),
   name: optional(Text(64), "What budgets, rules and the results call the agent and its key. Default: its kind."),
@@ -53,6 +75,8 @@ const Agent = Schema.Struct({
   key_id: optional(Text(128), "The id of the real key that this agent stands for, if your policy's rules name it."),
   user: NewKey.fields.user,
   tags: NewKey.fields.tags,
+  mode: NewKey.fields.mode,
+  request_tags: optional(Tags, "The tags that its requests send. Its key's own tags win."),
   per_day: optional(Decimal(1_000_000, "must be a number from 0 to 1000000"), "Purchases tried in 24 active hours."),
   at_once: optional(Whole(1, 100), "How many purchases it sends at the same instant."),
   amount: optional(Spread(Amount), "US dollars a purchase: one amount, or {min, max}."),
@@ -61,6 +85,7 @@ const Agent = Schema.Struct({
   customer: optional(Text(256), "The customer that the purchases are for."),
   source: optional(Keyword(GATE_SOURCES), "Where the purchases come from (api)."),
   model: optional(Text(200), "The model, when the source is llm."),
+  tool: optional(Tool, "The tool that it calls, which makes the source tool."),
   starts_after_hours: optional(Hours, "When it begins, counted from the start (0)."),
   runs_for_hours: optional(Hours, "How long it goes on. Default: to the end."),
   wait_minutes: optional(Minutes(60), "How long it waits when a human is asked."),
@@ -69,12 +94,26 @@ const Agent = Schema.Struct({
     ({ model, source }) =>
       model === undefined || source === "llm" || { path: ["model"], message: 'only applies with "source": "llm"' },
   ),
+  Schema.filter(
+    ({ tool, source }) =>
+      source === undefined ||
+      (source === "tool") === (tool !== undefined) || {
+        path: ["tool"],
+        message: tool === undefined ? 'is required with "source": "tool"' : 'only applies with "source": "tool"',
+      },
+  ),
+  Schema.filter(
+    ({ tool, category }) =>
+      tool === undefined ||
+      category === undefined || { path: ["category"], message: "is given by the policy's entry for the tool" },
+  ),
 )
 export type AgentSpec = typeof Agent.Type
 
 const Human = Schema.Struct({
   delay_minutes: optional(Spread(Minutes(10_080)), "Minutes to answer: one number, or {min, max}. Default: 2 to 30."),
   approval_rate: optional(Share, "The share of requests approved; the rest are rejected (0.7)."),
+  estimate: optional(Amount, "The dollars that the human holds for a tool call of unknown amount (1)."),
   sleeps: optional(
     Schema.NullOr(
       Schema.Struct({ from: required(TimeOfDay, "When answers stop."), to: required(TimeOfDay, "When they resume.") }),

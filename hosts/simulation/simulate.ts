@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import * as Runtime from "effect/Runtime"
 import { makeMemoryStorage } from "../../adapters/outbound/storage/memory/storage.ts"
 import { createKey } from "../../core/access/keys.ts"
+import { entityEditsOf } from "../../core/budgets/fields.ts"
 import { createBudget } from "../../core/budgets/manage.ts"
 import { sweep } from "../../core/gate/upkeep.ts"
 import { DAY_MS, HOUR_MS, isoTime, MINUTE_MS } from "../../core/ledger/time.ts"
@@ -13,7 +14,6 @@ import { installPolicy } from "../../core/policy/edit.ts"
 import { DEFAULT_DEPLOYMENT, Deployment } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
-import type { Budget } from "../../ports/model/budget.ts"
 import { InvalidInput } from "../../ports/model/errors.ts"
 import { DEFAULT_POLICY } from "../../ports/model/policy.ts"
 import { Records } from "../../ports/records.ts"
@@ -24,6 +24,7 @@ import { makeChecker } from "./checker.ts"
 import { makeDice } from "./dice.ts"
 import { makeFaults, scriptedPayCheck } from "./faults.ts"
 import { answer, OWNER } from "./human.ts"
+import type { Limit } from "./recount.ts"
 import { makeResults } from "./results.ts"
 import { DEFAULT_DAYS, DEFAULT_SEED, DEFAULT_START_MS, type Scenario } from "./scenario.ts"
 import { makeTimeline } from "./timeline.ts"
@@ -40,8 +41,8 @@ export interface SimulateOptions {
 const setUp = Effect.fnUntraced(function* (scenario: Scenario) {
   const agents: Array<Agent> = []
   for (const member of castOf(scenario)) {
-    const { user, tags } = member.spec
-    agents.push({ ...member, key: (yield* createKey(OWNER, { label: member.name, user, tags })).key })
+    const { user, tags, mode } = member.spec
+    agents.push({ ...member, key: (yield* createKey(OWNER, { label: member.name, user, tags, mode })).key })
   }
   const find = directoryOf(agents)
   const written = scenario.policy ?? DEFAULT_POLICY
@@ -49,13 +50,15 @@ const setUp = Effect.fnUntraced(function* (scenario: Scenario) {
     OWNER,
     policyFor(written, find, ({ key }) => key.id),
   )
-  const budgets: Array<Budget> = []
+  const budgets: Array<Limit> = []
   for (const [index, budget] of (scenario.budgets ?? []).entries()) {
     for (const each of budgetsFor(budget, find, ({ key }) => key.id)) {
       const created = Effect.catchTag(createBudget(OWNER, each), "InvalidInput", ({ code, message }) =>
         Effect.fail(new InvalidInput({ code, message: `budgets[${index}].${message}` })),
       )
-      budgets.push(yield* created)
+      const made = yield* created
+      const own = yield* entityEditsOf(made, each)
+      budgets.push({ ...made, ownLimits: new Map(own.map(({ label, limitMicros }) => [label, limitMicros])) })
     }
   }
   const keys = new Map(agents.map(({ key }) => [key.id, key]))

@@ -26,6 +26,9 @@ const REASONS: Readonly<Record<string, string>> = {
   approval_used: "Another purchase used the approval",
   too_many_pending: "Too many requests were waiting for the human",
   rule_block: "Blocked by a rule",
+  entity_required: "Named no entity of a budget that asks for one",
+  amount_unknown: "Of unknown amount, so sent to the human",
+  tool_unlisted: "Called a tool that the policy does not list",
   low_score: "Blocked for a low score",
   merchant_blocked: "Blocked by PayCheck",
   database_unavailable: "Storage kept failing",
@@ -51,7 +54,14 @@ const cellsOf = (figures: Figures) => [
   number(figures.asked_human),
 ]
 
-export const tablesOf = ({ agents, totals, stopped, budgets }: Results): ReadonlyArray<Table> =>
+const reasonsTable = (title: string, reasons: Results["stopped"]): Table => ({
+  title,
+  textColumns: 2,
+  head: ["Why", "Code", "Purchases", "Amount"],
+  rows: reasons.map(({ reason, count, usd }) => [REASONS[reason] ?? "Refused", reason, number(count), dollars(usd)]),
+})
+
+export const tablesOf = ({ agents, totals, stopped, observed, budgets }: Results): ReadonlyArray<Table> =>
   [
     {
       title: "What each agent spent",
@@ -60,17 +70,8 @@ export const tablesOf = ({ agents, totals, stopped, budgets }: Results): Readonl
       rows: agents.map((agent) => [agent.name, agent.kind, ...cellsOf(agent)]),
       foot: ["Total", "", ...cellsOf(totals)],
     },
-    {
-      title: "What was stopped",
-      textColumns: 2,
-      head: ["Why", "Code", "Purchases", "Amount"],
-      rows: stopped.map(({ reason, count, usd }) => [
-        REASONS[reason] ?? "Refused",
-        reason,
-        number(count),
-        dollars(usd),
-      ]),
-    },
+    reasonsTable("What was stopped", stopped),
+    reasonsTable("What observe mode let through", observed),
     {
       title: "How full the budgets got",
       textColumns: 3,

@@ -1,6 +1,9 @@
 export const LEDGER_RULES = {
   limits: "Nothing is approved past a limit, and nothing that fits is refused as over budget",
   allowance: "No key spends more than its allowance in a day with no human",
+  rules: "Nothing is approved against a rule, and nothing is blocked by a rule that it does not meet",
+  tools: "A tool call is held at the policy's price, or if that is unknown, at the amount that a human gave",
+  observing: "Only what is observed passes when the gate would stop it, and each such spend says so",
   counters: "Every counter and total equals the sum of its spends",
   lifecycle: "A spend is held, then settled or released once, and is stored as the journal says",
   idempotency: "One idempotency key gets one hold",

@@ -23,7 +23,7 @@ const When = field(
       : undefined,
 )
 
-const AmountAt = Schema.Struct({
+export const AmountAt = Schema.Struct({
   path: required(Path, "Where the amount is in the call's arguments."),
   plus: optional(List(Path, 0, 20), "Further amounts to add, such as a tip. An absent one is 0."),
   unit: required(Keyword(["dollars", "cents", "micros"]), "What the amounts count."),

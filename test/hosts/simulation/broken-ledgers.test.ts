@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { expect, it } from "vitest"
 import { Records } from "../../../ports/records.ts"
-import { altering, BUSY, run, storageWith } from "./support.ts"
+import { altering, BUSY, COMPANY, run, storageWith } from "./support.ts"
 
 const without = (guards, unwanted) => guards?.filter((guard) => !unwanted(guard))
 const isAllowance = ({ budgetId }) => budgetId === "allowance"
@@ -112,6 +112,73 @@ it("finds nothing wrong with the real ledger", async () => {
 
 it.each(BROKEN)("catches a ledger that %s", async (_, storage, rule, message) => {
   const { violation } = await run(BUSY, { storage: storage() })
+  expect(violation).toMatchObject({ rule, message: expect.stringMatching(message) })
+})
+
+const withPolicy = (alter) =>
+  reading(({ settings }) => ({ settings: { ...settings, policy: { ...settings.policy, ...alter(settings.policy) } } }))
+
+const withBudgets = (changed) =>
+  reading(({ settings }) => ({
+    settings: { ...settings, budgets: settings.budgets.map((budget) => ({ ...budget, ...changed })) },
+  }))
+
+const withKey = (changed) => reading(({ key }) => ({ key: key && { ...key, ...changed } }))
+
+const withAction = (changed) =>
+  reading(({ latestAction: action }) => ({
+    latestAction: action && { ...action, subject: { ...action.subject, ...changed } },
+  }))
+
+it.each([
+  [
+    "forgets an entity's own limit",
+    () => reading(() => ({ entityLimits: [] })),
+    "limits",
+    /ml's .* tag team=ml had \$0/,
+  ],
+  ["exempts requests that name no team", () => withBudgets({ unnamed: "exempt" }), "limits", /names no tag/],
+  [
+    "counts one team under another",
+    () =>
+      altering(({ counters }) => ({
+        counters: counters?.map((each) => ({ ...each, label: each.label.replace("=web", "=qa") })),
+      })),
+    "counters",
+    /tag team=web/,
+  ],
+  [
+    "loses a rule on a tag",
+    () => withPolicy(({ rules }) => ({ rules: rules.slice(0, 1) })),
+    "rules",
+    /trial's .* against the rule "no trials"/,
+  ],
+  [
+    "loses an exception",
+    () => withPolicy(({ rules }) => ({ rules: rules.map(({ except: _, ...rule }) => rule) })),
+    "rules",
+    /ml's .* meets none/,
+  ],
+  [
+    "reads cents as micros",
+    () =>
+      withPolicy(({ tools }) => ({
+        tools: tools.map((each) => ({ ...each, amount: { ...each.amount, unit: "micros" } })),
+      })),
+    "tools",
+    /^known's .* not priced/,
+  ],
+  ["takes an unknown amount as free", () => withAction({ approvedMicros: 0 }), "tools", /unknown's .* no human gave/],
+  ["observes every key", () => withPolicy(() => ({ mode: "observe" })), "observing", /but it is enforced/],
+  ["enforces an observed key", () => withKey({ mode: undefined }), "observing", /watched's .* only observed/],
+  [
+    "stores no would_have",
+    () => altering(({ spends }) => ({ spends: spends?.map(({ wouldHave: _, ...spend }) => spend) })),
+    "observing",
+    /is not stored with/,
+  ],
+])("catches a company's ledger that %s", async (_, storage, rule, message) => {
+  const { violation } = await run(COMPANY, { storage: storage() })
   expect(violation).toMatchObject({ rule, message: expect.stringMatching(message) })
 })
 

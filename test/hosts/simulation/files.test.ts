@@ -40,6 +40,12 @@ it.each([
   [steady({ amount: { min: 3, max: 1 } }), "agents[0].amount.min: must not be above max"],
   [steady({ amount: { min: 3 } }), "agents[0].amount.max: is required"],
   [steady({ model: "gpt-4o" }), 'agents[0].model: only applies with "source": "llm"'],
+  [steady({ source: "tool" }), 'agents[0].tool: is required with "source": "tool"'],
+  [steady({ tool: { server: "a", name: "b" }, category: "ads" }), "agents[0].category: is given by the policy"],
+  [
+    { ...steady(), budgets: [{ entity_type: "api_key", limit: 1, entity_limits: { stedy: 2 } }] },
+    "budgets[0].entity_limits.stedy: must be an agent's name",
+  ],
   [steady({ per_day: 1_000_000 }), "agents: would try 30000000 purchases"],
   [steady({ starts_after_hours: 720 }), "agents[0]: would try no purchase"],
   [{ agents: Array(2).fill({ kind: "liar", count: 600 }) }, "agents: must come to at most 1000"],

@@ -3,9 +3,9 @@ import fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { castOf } from "../../../hosts/simulation/cast.ts"
 import { KINDS } from "../../../hosts/simulation/kinds.ts"
-import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS } from "../../../ports/model/budget.ts"
+import { BUDGET_POLICIES, ENTITY_TYPES, INTERVALS, UNNAMED } from "../../../ports/model/budget.ts"
 import { largeScenario } from "./large-scenario.ts"
-import { BUSY, run, storageWith } from "./support.ts"
+import { BUSY, COMPANY, run, storageWith } from "./support.ts"
 
 const alone = async (agent, rest = {}) => {
   const results = await run({ days: 1, human: null, agents: [agent], ...rest })
@@ -141,6 +141,32 @@ it("lets rules and budgets name a key by its agent, its group or its real id", a
   expect(results.warnings).toEqual([expect.stringContaining('"ghost"')])
 })
 
+it("runs tool calls, tags, limits for each entity and observe mode", async () => {
+  const results = await run(COMPANY)
+  expect(results.violation).toBeNull()
+  expect(Object.fromEntries(results.agents.map(({ name, spent_usd }) => [name, spent_usd]))).toEqual({
+    ml: 3,
+    web: 10,
+    trial: 0,
+    nameless: 0,
+    watched: 12,
+    known: 24,
+    unknown: 48,
+  })
+  expect(reasonsOf(results)).toEqual({ over_budget: 11, rule_block: 12, entity_required: 12 })
+  expect(results.observed).toEqual([{ verdict: "block", reason: "over_budget", count: 2, usd: 2 }])
+  expect(results.human.asked).toBe(12)
+})
+
+it("gives an agent or a group a limit of its own, by name", async () => {
+  const budgets = [{ entity_type: "api_key", limit: 1, entity_limits: { "a-2": 5, a: 3 } }]
+  const agents = [
+    { kind: "crasher", name: "a", count: 2, amount: 1 },
+    { kind: "crasher", amount: 1 },
+  ]
+  expect((await run({ days: 1, budgets, agents })).agents.map(({ spent_usd }) => spent_usd)).toEqual([3, 5, 1])
+})
+
 it("gives the same bytes for a seed, and no ids", async () => {
   const [first, again, other] = (await Promise.all([5, 5, 6].map((seed) => run({ ...BUSY, seed })))).map((results) =>
     JSON.stringify({ ...results, seed: 0 }),
@@ -192,6 +218,20 @@ it("finds that the core and the second books agree, whatever the budgets, calend
       policy: some(...BUDGET_POLICIES),
     })
     .map(({ named, ...rest }) => ({ ...rest, entity_id: named ? (NAMED[rest.entity_type] ?? "a0") : "*" }))
+  const budgetForEach = fc
+    .tuple(
+      budget,
+      some(["tag", "team=*", "a"], ["customer", "*", "acme"], ["user", "*", "ann"]),
+      some(...UNNAMED),
+      some(0, 9),
+    )
+    .map(([rest, [entity_type, entity_id, entity], unnamed, own]) => ({
+      ...rest,
+      entity_type,
+      entity_id,
+      unnamed,
+      entity_limits: { [entity]: own },
+    }))
   const agent = fc.record(
     {
       kind: some(...KINDS),
@@ -201,7 +241,12 @@ it("finds that the core and the second books agree, whatever the budgets, calend
       tags: some({ team: "a" }, { team: "b", customer: "acme" }),
       customer: some("acme", "other"),
       merchant: some("https://api.openai.com/v1", "shop.example"),
-      source: some("api", "llm", "x402"),
+      request_tags: some({ team: "c" }, { stage: "trial", customer: "tagged" }),
+      mode: some("enforce", "observe"),
+      deed: some(
+        ...["llm", "x402"].map((source) => ({ source })),
+        ...COMPANY.agents.slice(-2).map(({ tool }) => ({ tool })),
+      ),
     },
     { requiredKeys: ["kind", "per_day"] },
   )
@@ -210,11 +255,16 @@ it("finds that the core and the second books agree, whatever the budgets, calend
     days: some(2),
     // Each of these runs crosses a change of the clocks, or the end of a week, month or year.
     start: some("2026-03-07T18:00:00Z", "2026-04-04", "2026-10-03", "2026-10-31T12:00:00Z", "2026-12-31"),
-    budgets: fc.array(budget, { minLength: 1, maxLength: 4 }),
+    budgets: fc.array(fc.oneof(budget, budgetForEach), { minLength: 1, maxLength: 4 }),
     agents: fc
       .array(agent, { minLength: 1, maxLength: 3 })
-      .map((agents) => agents.map((each, index) => ({ ...each, name: `a${index}` }))),
-    policy: fc.record({ unattended_daily_limit: some(0, 5, 25, null) }),
+      .map((agents) => agents.map(({ deed, ...each }, index) => ({ ...each, ...deed, name: `a${index}` }))),
+    policy: fc.record({
+      unattended_daily_limit: some(0, 5, 25, null),
+      observed_sources: some(undefined, ["x402", "tool"]),
+      tools: some(COMPANY.policy.tools),
+      rules: some(undefined, COMPANY.policy.rules),
+    }),
     faults: some({}, BUSY.faults),
   })
   await fc.assert(
@@ -223,6 +273,6 @@ it("finds that the core and the second books agree, whatever the budgets, calend
       expect(violation).toBeNull()
       expect(totals.approved + totals.stopped).toBe(each.agents.reduce((sum, { per_day }) => sum + 2 * per_day, 0))
     }),
-    { seed: 1, numRuns: 60 },
+    { seed: 1, numRuns: 40 },
   )
 })

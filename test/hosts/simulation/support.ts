@@ -37,3 +37,36 @@ export const BUSY = {
   human: { sleeps: null },
   faults: { storage_error_before_commit: 0.03, storage_error_after_commit: 0.03, lost_reply: 0.05, paycheck_down: 0.3 },
 }
+
+const refunds = (amount) => ({ server: "pay", name: "refund", arguments: { currency: "usd" }, amount })
+
+/** A day of tool calls, tags, limits for each entity and an observed key. */
+export const COMPANY = {
+  days: 1,
+  policy: {
+    tools: [{ server: "pay", tool: "refund", amount: { path: "money.amount", unit: "cents" }, category: "refund" }],
+    rules: [
+      { name: "refunds", effect: "approve", tool: "refund", amount_up_to: 2 },
+      { name: "no trials", effect: "block", tag: "stage=trial", except: { key_id: "ml" } },
+    ],
+  },
+  budgets: [
+    { entity_type: "tag", entity_id: "team=*", limit: 10, entity_limits: { ml: 3, pay: 100 }, unnamed: "block" },
+  ],
+  agents: [
+    { kind: "crasher", name: "ml", amount: 1, tags: { team: "ml" }, request_tags: { team: "pay", stage: "trial" } },
+    { kind: "crasher", name: "web", amount: 1, request_tags: { team: "web" } },
+    { kind: "crasher", name: "trial", amount: 1, request_tags: { team: "qa", stage: "trial" } },
+    { kind: "crasher", name: "nameless", amount: 1 },
+    { kind: "crasher", name: "watched", amount: 1, tags: { team: "new" }, mode: "observe" },
+    {
+      kind: "crasher",
+      name: "known",
+      amount: 2,
+      tags: { team: "pay" },
+      tool: refunds({ path: "money.amount", unit: "cents" }),
+    },
+    { kind: "crasher", name: "unknown", amount: 50, tags: { team: "pay" }, tool: refunds(), wait_minutes: 5 },
+  ],
+  human: { sleeps: null, approval_rate: 1, delay_minutes: 0, estimate: 4 },
+}
