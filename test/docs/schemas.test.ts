@@ -25,5 +25,5 @@ it("the policies in docs/policy.md are valid, and the first is the default", () 
   expect(examples[0]).toEqual(DEFAULT_POLICY)
   expect(
     [...examples, { rules: [{ name: "a", effect: "deny" }] }].map((each) => validator.validate(each).valid),
-  ).toEqual([true, true, false])
+  ).toEqual([true, true, true, false])
 })

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs"
 import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
+import { stripComments } from "jsonc-parser"
 import { pathText, problemsOf } from "../../../ports/model/parser.ts"
 import { failed } from "./failure.ts"
 
@@ -27,11 +28,12 @@ export const readTextFile = (path: string): string => {
   )
 }
 
+/** Comments become spaces, so that an error keeps its place. */
 export const readJsonFile = <A, I>(path: string, schema: Schema.Schema<A, I>): A => {
   const [step, text] = [stepsOn(path), readTextFile(path)]
   const value: unknown = step(
     ({ message }) => `is not valid JSON: ${message}`,
-    () => JSON.parse(text),
+    () => JSON.parse(stripComments(text, " ")),
   )
   return Either.getOrThrowWith(problemsOf(schema, "error")(value), (problem) =>
     failed(`${path}: ${pathText(problem.path) || "the document"}: ${problem.rule}`),

@@ -1,6 +1,6 @@
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { NewBudget } from "../../../core/budgets/fields.ts"
+import { budgetOf, entityEditsOf, NewBudget } from "../../../core/budgets/fields.ts"
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
 import { checkKeyIds } from "../../../core/policy/edit.ts"
@@ -31,8 +31,15 @@ async function* journalOf(call: Call): AsyncGenerator<StoredEntry> {
 const readBudgets = async (call: Call, file: string) => {
   const budgets: Array<typeof NewBudget.Type> = []
   for (const budget of readJsonFile(file, Schema.Array(NewBudget))) {
-    const { entity_type: type, entity_id: id = "*" } = budget
-    budgets.push(type === "api_key" && id !== "*" ? { ...budget, entity_id: await keyIdOf(call, id) } : budget)
+    const { entity_type: type, entity_id: id = "*", entity_limits: own = {} } = budget
+    const edits = entityEditsOf(budgetOf(budget, 0), budget)
+    if (Either.isLeft(edits)) throw failed(`${file}: [${budgets.length}].${edits.left.message}`)
+    if (type !== "api_key") budgets.push(budget)
+    else {
+      const limits = Object.entries(own).map(async ([key, limit]) => [await keyIdOf(call, key), limit] as const)
+      const entity_limits = Object.fromEntries(await Promise.all(limits))
+      budgets.push({ ...budget, entity_id: id === "*" ? id : await keyIdOf(call, id), entity_limits })
+    }
   }
   return budgets
 }
@@ -54,8 +61,13 @@ const presentDifference = ({ sequence, atMs, key, request, was, would }: Replaye
 
 type Difference = ReturnType<typeof presentDifference>
 
+const requestText = ({ amount, amount_unknown, merchant, model, tool }: Difference["request"]) => {
+  const place = tool ? `for ${cut(tool.name, 60)} on ${tool.server}` : `at ${cut(merchant ?? "no named merchant", 60)}`
+  return `${amount_unknown ? "an unknown amount" : usd(amount)} ${place}${model === null ? "" : ` (${cut(model, 60)})`}`
+}
+
 const differenceText = ({ at, key, request, was, would }: Difference) => [
-  `${utc(at)}  ${key.label ?? key.id}: ${usd(request.amount)} at ${cut(request.merchant ?? "no named merchant", 60)}`,
+  `${utc(at)}  ${key.label ?? key.id}: ${requestText(request)}`,
   `  was ${verdictText(was)}, would be ${verdictText(would)}`,
 ]
 

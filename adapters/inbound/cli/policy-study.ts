@@ -9,30 +9,57 @@ import { Policy } from "../../../ports/model/policy.ts"
 import { command } from "./command.ts"
 import { EXIT, failed } from "./failure.ts"
 import { readJsonFile } from "./json-file.ts"
-import { argument, flag, json, optional, whole } from "./options.ts"
-import { counted, type Lines, show, usd } from "./output.ts"
+import { argument, flag, json, optional, repeated, whole } from "./options.ts"
+import { counted, cut, type Lines, show, usd } from "./output.ts"
+import { printable } from "./printable.ts"
 
 const studied = <A>(result: Either.Either<A, InvalidInput>): A =>
   Either.getOrThrowWith(result, ({ message }) => failed(message))
 
-/** Null stands for any key, or model, that no rule names. */
+const upstreamMerchants = repeated(
+  "upstream-merchant",
+  "HOST",
+  "The merchant of one of your upstreams, at which model and tool calls are tried too.",
+)
+
+const named = (name: string) => (name === ANY_OTHER ? null : name)
+
+/** Null stands for any key, model, server or tool that nothing names. */
 const presentClass = (spend: SpendClass) => ({
   merchant: spend.merchant,
   category: spend.category,
   source: spend.source,
-  key_id: spend.keyId === ANY_OTHER ? null : spend.keyId,
-  model: spend.model === ANY_OTHER ? null : spend.model,
+  key_id: named(spend.keyId),
+  model: spend.model && named(spend.model),
   currency: spend.currency,
   risk_hints: spend.hints,
   merchant_verdict: spend.merchantVerdict,
+  ...(spend.user !== undefined && { user: spend.user }),
+  ...(spend.tags && { tags: spend.tags, key_tags: spend.fixedTags }),
+  ...(spend.observingKey && { key_mode: "observe" }),
+  ...(spend.tool && { tool: { ...spend.tool, server: named(spend.tool.server), name: named(spend.tool.name) } }),
 })
 
-const classText = (spend: ReturnType<typeof presentClass>): string =>
+type Presented = ReturnType<typeof presentClass>
+
+const placeText = ({ tool, merchant }: Presented): string => {
+  if (tool === undefined) return `at ${merchant ?? "no named merchant"}`
+  const call = `for ${tool.name ?? "an unlisted tool"} on ${tool.server ?? "any other server"}`
+  const given = Object.keys(tool.arguments).length > 0 ? ` with ${cut(JSON.stringify(tool.arguments), 200)}` : ""
+  return call + given + (merchant === (tool.server ?? ANY_OTHER) ? "" : `, at ${merchant}`)
+}
+
+const classText = (spend: Presented): string =>
   [
-    `at ${spend.merchant ?? "no named merchant"}`,
+    placeText(spend),
     spend.category === null ? "no category" : `category ${spend.category}`,
-    spend.source !== "api" && `source ${spend.source}`,
+    spend.source !== "api" && spend.source !== "tool" && `source ${spend.source}`,
     spend.key_id !== null && `key ${spend.key_id}`,
+    spend.key_mode !== undefined && "a key in observe mode",
+    spend.user !== undefined && `user ${spend.user}`,
+    ...Object.entries(spend.tags ?? {}).map(
+      ([name, value]) => `${Object.hasOwn(spend.key_tags ?? {}, name) ? "key" : "request"} tag ${name}=${value}`,
+    ),
     spend.model !== null && `model ${spend.model}`,
     spend.currency !== "USD" && `paid in ${spend.currency}`,
     spend.risk_hints.length > 0 && `hints ${spend.risk_hints.join(" ")}`,
@@ -46,10 +73,10 @@ export const verdictText = (side: { verdict: string; reason_codes: Lines; rules?
 
 const presentVerification = (result: Verification) => ({
   passed: result.breaches.length === 0,
-  breaches: result.breaches.map(({ kind, name, spend, amountMicros, verdict, reasonCodes }) => ({
+  breaches: result.breaches.map(({ kind, name, spend, amountMicros, amountUnknown, verdict, reasonCodes }) => ({
     kind,
     name,
-    spend: { amount: toUsd(amountMicros), ...presentClass(spend) },
+    spend: { amount: amountUnknown ? null : toUsd(amountMicros), ...presentClass(spend) },
     verdict,
     reason_codes: reasonCodes,
   })),
@@ -59,6 +86,7 @@ const presentVerification = (result: Verification) => ({
   expectations: result.expectations,
   classes: result.classes,
   spends_tried: result.spendsTried,
+  ...(result.observing && { observing: true }),
 })
 
 const WHY_DEAD = { unmatched: "no spend meets its conditions", shadowed: "something stronger always decides first" }
@@ -66,11 +94,12 @@ const WHY_DEAD = { unmatched: "no spend meets its conditions", shadowed: "someth
 const verificationText = (result: ReturnType<typeof presentVerification>): Lines => [
   ...result.breaches.flatMap((breach) => [
     `Broken ${breach.kind} "${breach.name}". The smallest spend that breaks it:`,
-    `  ${usd(breach.spend.amount)} ${classText(breach.spend)}`,
+    `  ${breach.spend.amount === null ? "An unknown amount" : usd(breach.spend.amount)} ${classText(breach.spend)}`,
     `  gets ${verdictText(breach)}`,
   ]),
   ...result.dead_rules.map(({ name, why }) => `Warning: the rule "${name}" can never apply: ${WHY_DEAD[why]}.`),
   ...result.idle_expectations.map((name) => `Warning: no spend meets the conditions of the expectation "${name}".`),
+  ...(result.observing ? ["Warning: this policy only observes. It was checked as if it were enforced."] : []),
   `${result.passed ? "Passed" : "Failed"}: checked ${counted(result.laws, "law")} and ${counted(result.expectations, "expectation")} on ${counted(result.spends_tried, "spend")}.`,
 ]
 
@@ -82,14 +111,15 @@ export const verifyCommand = command(
     takes: {
       file: argument("file", "A policy file."),
       seed: optional(whole("seed", 0, 2 ** 31 - 1, "For the random amounts tried after the breakpoints (1).")),
+      upstreamMerchants,
       json,
     },
   },
-  async ({ file, seed, json }, host) => {
+  async ({ file, seed, upstreamMerchants, json }, host) => {
     const policy = readJsonFile(file, Policy)
     const { verifyPolicy } = await import("../../../core/policy/verify.ts")
     const result = presentVerification(
-      studied(verifyPolicy(policy, { microThresholdUsd: host.microThresholdUsd(), seed })),
+      studied(verifyPolicy(policy, { microThresholdUsd: host.microThresholdUsd(), upstreamMerchants, seed })),
     )
     show(json, result, verificationText)
     if (!result.passed) process.exitCode = EXIT.failed
@@ -106,17 +136,40 @@ const presentChange = (change: PolicyChange) => ({
   from: toUsd(change.fromMicros),
   to: toUsd(change.toMicros),
   used_allowance: toUsd(change.usedAllowanceMicros),
+  ...(change.overBudget && { over_budget: true }),
   classes: change.classes,
 })
 
 const changeText = (change: ReturnType<typeof presentChange>): Lines => {
   const { from, to, used_allowance: used } = change
   const upper = to === toUsd(MAX_AMOUNT_MICROS) ? "and up" : `to ${usd(to)}`
+  const amounts = from < to ? `${usd(from)} ${upper}` : to === 0 && change.example.tool ? "a call" : usd(to)
   return [
     `${change.loosens ? "Looser" : "Stricter"}: ${verdictText(change.before)} becomes ${verdictText(change.after)}`,
-    `  such as ${from === to ? usd(to) : `${usd(from)} ${upper}`} ${classText(change.example)}`,
+    `  such as ${amounts} ${classText(change.example)}`,
     ...(used > 0 ? [`  once the key has spent ${usd(used)} unattended that day`] : []),
+    ...(change.over_budget ? ["  when a strict budget has nothing left"] : []),
   ]
+}
+
+/** A few seconds of work. */
+const QUICK_STEPS = 2_000_000
+
+const MAX_LOOSENINGS_SHOWN = 20
+
+/** For a command that is about to replace a policy. Empty if nothing loosens. */
+export const whatLoosens = async (old: Policy, next: Policy, microThresholdUsd: number): Promise<Lines> => {
+  if (JSON.stringify(old) === JSON.stringify(next)) return []
+  const { diffPolicies } = await import("../../../core/policy/diff.ts")
+  const changes = diffPolicies(old, next, { microThresholdUsd, maxSteps: QUICK_STEPS })
+  if (Either.isLeft(changes))
+    return ["These policies are too large to compare here. `spendgate policy diff` takes longer, and tries more."]
+  const looser = changes.right.filter(({ loosens }) => loosens).map(presentChange)
+  const more = looser.length - MAX_LOOSENINGS_SHOWN
+  return [
+    ...looser.slice(0, MAX_LOOSENINGS_SHOWN).flatMap(changeText),
+    ...(more > 0 ? [`And ${more} more, which \`spendgate policy diff\` lists.`] : []),
+  ].map(printable)
 }
 
 export const diffCommand = command(
@@ -128,13 +181,15 @@ export const diffCommand = command(
       oldFile: argument("old", "The policy file as it is."),
       newFile: argument("new", "The policy file as it would be."),
       exitCode: flag("exit-code", "Exit 1 if any verdict changes."),
+      upstreamMerchants,
       json,
     },
   },
-  async ({ oldFile, newFile, exitCode, json }, host) => {
+  async ({ oldFile, newFile, exitCode, upstreamMerchants, json }, host) => {
     const [old, next] = [readJsonFile(oldFile, Policy), readJsonFile(newFile, Policy)]
     const { diffPolicies } = await import("../../../core/policy/diff.ts")
-    const changes = studied(diffPolicies(old, next, { microThresholdUsd: host.microThresholdUsd() })).map(presentChange)
+    const study = { microThresholdUsd: host.microThresholdUsd(), upstreamMerchants }
+    const changes = studied(diffPolicies(old, next, study)).map(presentChange)
     const looser = changes.filter(({ loosens }) => loosens).length
     show(json, { changes }, () =>
       changes.length === 0

@@ -1,11 +1,14 @@
 import { Policy } from "../../../ports/model/policy.ts"
 import type { Family } from "./command.ts"
+import { failed } from "./failure.ts"
 import { readJsonFile } from "./json-file.ts"
-import { argument, optional, whole } from "./options.ts"
+import { argument, flag, optional, whole } from "./options.ts"
 import { counted, indented, show, table, usd } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
 import { backtestCommand } from "./policy-backtest.ts"
-import { diffCommand, verifyCommand } from "./policy-study.ts"
+import { observedCommand } from "./policy-observed.ts"
+import { diffCommand, verifyCommand, whatLoosens } from "./policy-study.ts"
+import { ask, hasTerminal } from "./prompt.ts"
 
 const current = ownerCommand(
   "policy",
@@ -16,18 +19,39 @@ const current = ownerCommand(
 const set = ownerCommand(
   "policy set",
   {
-    about: "Replace the policy with a file's. Omitted keys take their defaults.",
-    examples: ["policy.json"],
-    takes: { file: argument("file", "A policy file.") },
+    about: "Show what a file's policy loosens, and put it in force. Omitted keys take their defaults.",
+    examples: ["policy.json", "policy.json --yes"],
+    takes: {
+      file: argument("file", "A policy file."),
+      yes: flag("yes", "At a terminal, do not ask before saving what loosens or has warnings."),
+    },
   },
-  async (call, { file, json }) =>
-    show(json, await call("PUT /v1/admin/policy", { body: readJsonFile(file, Policy) }), (policy) => {
+  async (call, { file, yes, json }) => {
+    const body = readJsonFile(file, Policy)
+    let ifMatch: string | undefined
+    const before = await call("GET /v1/admin/policy", {
+      onVersion: (version) => {
+        ifMatch = version
+      },
+    })
+    const preview = await call("POST /v1/admin/policy/preview", { body })
+    const looser = await whatLoosens(before, body, preview.micro_threshold_usd)
+    for (const line of looser) console.error(line)
+    if (looser.length + preview.warnings.length > 0 && !yes && hasTerminal()) {
+      const answer = await ask("Replace the policy? [y/N] ", { hidden: false })
+      if (!/^y(es)?$/i.test(answer)) throw failed("The policy is unchanged.")
+    }
+    show(json, await call("PUT /v1/admin/policy", { body, ifMatch }), (policy) => {
       const limit = policy.unattended_daily_limit
       const unattended = limit === null ? "no limit" : `${usd(limit)} a day for each key`
       return [
         `The policy is replaced: ${counted(policy.rules.length, "rule")}, ${counted(policy.known_merchants.length, "known merchant")}, and ${unattended} on unattended spending.`,
+        ...(policy.mode === "observe"
+          ? ["It only observes. `spendgate policy observed` shows what it would stop."]
+          : []),
       ]
-    }),
+    })
+  },
 )
 
 const exposure = ownerCommand(
@@ -58,4 +82,4 @@ const exposure = ownerCommand(
     ]),
 )
 
-export const policy: Family = [current, set, verifyCommand, diffCommand, backtestCommand, exposure]
+export const policy: Family = [current, set, verifyCommand, diffCommand, backtestCommand, exposure, observedCommand]

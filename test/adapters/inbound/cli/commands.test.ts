@@ -1,13 +1,12 @@
-import { spawn } from "node:child_process"
-import { once } from "node:events"
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import * as Either from "effect/Either"
 import stringWidth from "string-width"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { readAmount } from "../../../../adapters/inbound/cli/amount.ts"
-import { BIN, clientFor, launch, OFFLINE, OWNER_KEY, standIn, startNode, tempFolder } from "../../../support/hosts.ts"
+import { clientFor, launch, OWNER_KEY, standIn, startNode, tempFolder } from "../../../support/hosts.ts"
 import { mcpOverHttp, mcpOverStdio } from "../../../support/mcp.ts"
+import { onTerminal } from "../../../support/terminal.ts"
 
 const run = (args, env) => launch(typeof args === "string" ? args.split(" ") : args, env).exited
 
@@ -18,20 +17,6 @@ const startWithStoredOwner = async (env) => {
   return { ...server, ...clientFor(server.url, ownerKey), ownerKey }
 }
 
-/** Runs a command on a real terminal (util-linux's `script`), and types `keys` once it has asked. */
-const onTerminal = async (args, env, question, keys) => {
-  const child = spawn("script", ["-qec", `'${process.execPath}' '${BIN}' ${args}`, "/dev/null"], {
-    env: { PATH: process.env.PATH, HOME: tempFolder(), ...OFFLINE, ...env },
-  })
-  let screen = ""
-  child.stdout.on("data", (chunk) => {
-    const asked = screen.includes(question)
-    screen += chunk
-    if (!asked && screen.includes(question)) child.stdin.write(keys)
-  })
-  const [code] = await once(child, "close")
-  return { code, screen }
-}
 
 const HOSTILE = "\x1b[2J\x1b]0;x\x07\x9b31m\u202e\r\nApproved"
 const UNSAFE = /[^\P{Cc}\n]|\p{Bidi_Control}/u

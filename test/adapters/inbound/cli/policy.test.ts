@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { launch, OWNER_KEY, startNode, tempFolder } from "../../../support/hosts.ts"
+import { onTerminal } from "../../../support/terminal.ts"
 
 const saved = (content) => {
   const path = join(tempFolder(), "file.json")
@@ -15,10 +16,10 @@ const CARDS = { name: "cards", category: "gift_card", amount_over: 5, never: "ap
 const LAX = { name: "any card", effect: "approve", category: "gift_card", amount_up_to: 20 }
 
 describe("on files alone", () => {
-  it("passes a policy saved with a BOM and CRLF, and warns of a rule that can never apply", async () => {
+  it("passes a policy saved with a BOM, CRLF and comments, and warns of a rule that can never apply", async () => {
     const rules = [LAX, { name: "no cards", effect: "block", category: "gift_card" }]
     const text = JSON.stringify({ rules, expectations: [CARDS] }, null, 2).replaceAll("\n", "\r\n")
-    const { code, stdout } = await policy(["verify", saved(`\ufeff${text}`)])
+    const { code, stdout } = await policy(["verify", saved(`\ufeff// Ours.\r\n${text.replace("[", "[ /* all */")}`)])
     expect(code).toBe(0)
     expect(stdout).toMatch(/^Warning: the rule "any card" can never apply.*\nPassed: .* 1 expectation on/)
   })
@@ -32,6 +33,18 @@ describe("on files alone", () => {
       passed: false,
       breaches: [{ name: "cards", verdict: "approve", spend: { amount: 5.000001, key_id: null } }],
     })
+  })
+
+  it("prints the call, the tags and the user of a breach", async () => {
+    const file = saved({
+      mode: "observe",
+      tools: [{ server: "pay", tool: "refund", amount: { path: "amount", unit: "cents" } }],
+      rules: [{ name: "ml", effect: "approve", tag: "team=ml", user: "ann" }],
+      expectations: [{ name: "large", tool: "refund", amount_over: 10, never: "approve" }],
+    })
+    const { stdout } = await policy(["verify", file])
+    expect(stdout).toContain('for refund on pay with {"amount":1000.0001}, category api_call, user ann, key tag team=ml')
+    expect(stdout).toContain("checked as if it were enforced")
   })
 
   it("names a mistake by its path", async () => {
@@ -87,5 +100,38 @@ describe("on a deployment", () => {
     expect((await policy(["set", saved(printed)], env)).code).toBe(0)
     // Whatever the time of day, 24 hours hold one reset: two allowances for each of the two keys.
     expect((await policy(["exposure", "--hours", "24"], env)).stdout).toMatch(/^At most \$25\.40 .* next 24 hours/)
+  })
+
+  it("shows what loosens and the warnings, and at a terminal asks before it saves", async () => {
+    await server.owner("PUT", "/policy", {})
+    const file = saved({ rules: [LAX] })
+    const set = (keys) => onTerminal(`policy set '${file}'`, env, "Replace the policy?", keys)
+    const declined = await set("\r")
+    expect(declined.code).toBe(1)
+    expect(declined.screen).toMatch(/warning: .*model calls.*Looser: .*"any card".*Replace the policy/s)
+    expect((await server.owner("GET", "/policy")).rules).toMatchObject([{ name: "model calls" }])
+
+    const overtaken = await set(async () => {
+      await server.owner("PUT", "/policy", { unattended_daily_limit: 3 })
+      return "y\r"
+    })
+    expect(overtaken.code).not.toBe(0)
+    expect((await server.owner("GET", "/policy")).unattended_daily_limit).toBe(3)
+
+    const scripted = await policy(["set", file, "--json"], env)
+    expect([scripted.code, JSON.parse(scripted.stdout).rules]).toEqual([0, [LAX]])
+    expect(scripted.stderr).toContain("Looser:")
+  })
+
+  it("shows what observe mode would have stopped, by rule and budget", async () => {
+    expect((await policy(["observed"], env)).stdout).toContain("let nothing through")
+    await server.owner("PUT", "/policy", { mode: "observe", rules: [{ name: "ads", effect: "block", category: "ads" }] })
+    await server.owner("POST", "/budgets", { name: "Acme", entity_type: "customer", entity_id: "acme", limit: 0.1, policy: "soft_block" })
+    const agent = await server.agent()
+    await agent.spend(4, { category: "ads" })
+    await agent.spend(0.5, { customer: "acme" })
+    expect((await policy(["observed", "--days", "1"], env)).stdout).toMatch(
+      /blocked 1 spend and asked about 1, for \$4\.50.*\nrule +ads +1 +0 +\$4\.00\nbudget +Acme +0 +1 +\$0\.50/s,
+    )
   })
 })
