@@ -135,7 +135,7 @@ it.each([
     "forgets an entity's own limit",
     () => reading(() => ({ entityLimits: [] })),
     "limits",
-    /ml's .* tag team=ml had \$0/,
+    /refused as over budget, but it fits/,
   ],
   ["exempts requests that name no team", () => withBudgets({ unnamed: "exempt" }), "limits", /names no tag/],
   [
@@ -163,7 +163,7 @@ it.each([
     "reads cents as micros",
     () =>
       withPolicy(({ tools }) => ({
-        tools: tools.map((each) => ({ ...each, amount: { ...each.amount, unit: "micros" } })),
+        tools: tools?.map((each) => ({ ...each, amount: { ...each.amount, unit: "micros" } })),
       })),
     "tools",
     /^known's .* not priced/,

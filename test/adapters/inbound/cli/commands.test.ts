@@ -17,7 +17,6 @@ const startWithStoredOwner = async (env) => {
   return { ...server, ...clientFor(server.url, ownerKey), ownerKey }
 }
 
-
 const HOSTILE = "\x1b[2J\x1b]0;x\x07\x9b31m\u202e\r\nApproved"
 const UNSAFE = /[^\P{Cc}\n]|\p{Bidi_Control}/u
 

@@ -43,7 +43,9 @@ describe("on files alone", () => {
       expectations: [{ name: "large", tool: "refund", amount_over: 10, never: "approve" }],
     })
     const { stdout } = await policy(["verify", file])
-    expect(stdout).toContain('for refund on pay with {"amount":1000.0001}, category api_call, user ann, key tag team=ml')
+    expect(stdout).toContain(
+      'for refund on pay with {"amount":1000.0001}, category api_call, user ann, key tag team=ml',
+    )
     expect(stdout).toContain("checked as if it were enforced")
   })
 
@@ -125,8 +127,17 @@ describe("on a deployment", () => {
 
   it("shows what observe mode would have stopped, by rule and budget", async () => {
     expect((await policy(["observed"], env)).stdout).toContain("let nothing through")
-    await server.owner("PUT", "/policy", { mode: "observe", rules: [{ name: "ads", effect: "block", category: "ads" }] })
-    await server.owner("POST", "/budgets", { name: "Acme", entity_type: "customer", entity_id: "acme", limit: 0.1, policy: "soft_block" })
+    await server.owner("PUT", "/policy", {
+      mode: "observe",
+      rules: [{ name: "ads", effect: "block", category: "ads" }],
+    })
+    await server.owner("POST", "/budgets", {
+      name: "Acme",
+      entity_type: "customer",
+      entity_id: "acme",
+      limit: 0.1,
+      policy: "soft_block",
+    })
     const agent = await server.agent()
     await agent.spend(4, { category: "ads" })
     await agent.spend(0.5, { customer: "acme" })
