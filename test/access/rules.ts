@@ -38,6 +38,8 @@ export const ROUTES = {
     "GET /mcp",
     "POST /mcp",
     "DELETE /mcp",
+    "GET /mcp/{id}",
+    "DELETE /mcp/{id}",
     "GET /v1/responses",
     "GET /v1/realtime",
     "ANY /v1/realtime/*",
@@ -45,6 +47,7 @@ export const ROUTES = {
   "key that pays": ["POST /v1/wallet-allowlist"],
   spend: [
     "POST /v1/spends",
+    "POST /mcp/{id}",
     "GET /v1/spends/{id}",
     "POST /v1/spends/{id}/settle",
     "POST /v1/spends/{id}/release",
