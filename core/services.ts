@@ -5,6 +5,7 @@ import { Budgets } from "./budgets/service.ts"
 import { Gate } from "./gate/service.ts"
 import { Metering } from "./metering/service.ts"
 import { Policies } from "./policy/service.ts"
+import { Pricing } from "./prices/service.ts"
 import { Reports } from "./reports/service.ts"
 import { Scoring } from "./scoring/service.ts"
 import { X402 } from "./x402/service.ts"
@@ -15,6 +16,7 @@ export const layerServices = Layer.mergeAll(
   Approvals.layer,
   Budgets.layer,
   Policies.layer,
+  Pricing.layer,
   Reports.layer,
   Layer.provideMerge(Metering.layer, Gate.layer),
   Layer.provideMerge(Scoring.layer, X402.layer),

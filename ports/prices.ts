@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { StorageUnavailable } from "./model/errors.ts"
 
 /** How requests and usage are written. */
 export type DialectName = "openai" | "anthropic" | "gemini"
@@ -27,7 +28,17 @@ type Each = "webSearch" | "previewSearch" | "fileSearch" | "images" | "requests"
 /** Dollars per million tokens, characters or seconds, and for each search, image or request. Core fills in the rest. */
 export type Rates = { readonly [Kind in PerMillion | Each]?: number | undefined }
 
+/** The entry that a listing was read from. */
+export interface Origin {
+  readonly catalogue: "stored" | "built_in" | "supplement"
+  readonly provider: string
+  readonly model: string
+  /** Where the provider publishes it. */
+  readonly page: string | null
+}
+
 export interface Listing {
+  readonly origin?: Origin
   readonly rates: Rates
   /** Ascending. A call with more input than a band's threshold is priced by that band throughout. */
   readonly longContext: ReadonlyArray<{ readonly aboveTokens: number; readonly rates: Rates }>
@@ -57,5 +68,7 @@ export class Prices extends Context.Tag("spendgate/Prices")<
     readonly modelsBeside: (product: Product) => Effect.Effect<ReadonlyArray<string>>
     /** The provider that is known to answer at this address. */
     readonly providerAt: (url: string) => Effect.Effect<string | null>
+    /** For prices that an owner can replace, which moves the settings version. It is told the version before each quote. */
+    readonly catchUp?: (settingsVersion: number) => Effect.Effect<void, StorageUnavailable>
   }
 >() {}

@@ -1,3 +1,4 @@
+import type { Catalogues } from "./catalogues.ts"
 import type { KeyUses } from "./key-uses.ts"
 import type { Ledger } from "./ledger.ts"
 import type { Outbox } from "./notifier.ts"
@@ -7,4 +8,4 @@ import type { Records } from "./records.ts"
 import type { Tallies } from "./tallies.ts"
 
 /** The ports that one store provides together. */
-export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies
+export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies | Catalogues

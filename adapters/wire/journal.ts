@@ -99,6 +99,8 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
       return ["Changed the policy", event.policy]
     case "freeze.set":
       return [event.frozen ? "Froze all spending" : "Unfroze spending", { frozen: event.frozen }]
+    case "prices.replaced":
+      return [`${event.digest === null ? "Dropped the stored" : "Stored a"} price catalogue`, { digest: event.digest }]
     case "key.signed_out":
       return ["Signed out", {}]
     case "clock.reset":

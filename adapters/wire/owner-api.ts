@@ -5,6 +5,8 @@ import { Approval, Rejection } from "../../core/approvals/decide.ts"
 import { BudgetPatch, NewBudget } from "../../core/budgets/fields.ts"
 import { CorrectionBody } from "../../core/gate/request.ts"
 import { ReportQuery, SpendQuery } from "../../core/reports/query.ts"
+import { PriceQuery } from "../../core/prices/show.ts"
+import { Trial } from "../../core/prices/trial.ts"
 import { ACTION_STATUSES } from "../../ports/model/action.ts"
 import { Flag, field, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
@@ -17,6 +19,7 @@ import { KeyReply } from "./key.ts"
 import { ObservedReply } from "./observed.ts"
 import { OverviewReply } from "./overview.ts"
 import { ReportReply } from "./report.ts"
+import { CatalogueReply, CatalogueUpdate, PriceReply, TrialReply, UpdateReply } from "./prices.ts"
 import { SpendReply } from "./spend.ts"
 
 const owner = <const M extends Endpoint["method"], const P extends string, const S extends Partial<Endpoint>>(
@@ -240,6 +243,24 @@ export const ownerApi = {
       reply: Schema.Struct({ was_ahead: Schema.Boolean, ledger_time: Time, server_time: Time }),
     },
   ),
+  getPrice: owner("getPrice", "read_all", "GET", "/prices", "A model's price, and where it comes from.", {
+    query: PriceQuery,
+    reply: PriceReply,
+  }),
+  tryCall: owner("tryCall", "read_all", "POST", "/prices/trial", "What a model call would hold. Nothing is spent.", {
+    body: Trial,
+    reply: TrialReply,
+  }),
+  getCatalogue: owner("getCatalogue", "read", "GET", "/prices/catalogue", "Which price catalogues are in use.", {
+    reply: CatalogueReply,
+  }),
+  putCatalogue: owner("putCatalogue", "configure", "PUT", "/prices/catalogue", "Store a newer price catalogue.", {
+    body: CatalogueUpdate,
+    reply: UpdateReply,
+  }),
+  deleteCatalogue: owner("deleteCatalogue", "configure", "DELETE", "/prices/catalogue", "Drop the stored catalogue.", {
+    reply: CatalogueReply,
+  }),
   getExposure: owner("getExposure", "read_all", "GET", "/exposure", "The most that can be approved with no human.", {
     query: Schema.Struct({ hours: optional(Whole(1, 8784), "How far ahead to look (12).") }),
     reply: ExposureReply,

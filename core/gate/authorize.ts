@@ -80,7 +80,7 @@ class Reread {
   ) {}
 }
 
-const shrunk = (moment: Moment, key: ApiKey, spend: Case, shrink: Attempt["shrink"]): Case => {
+export const shrunk = (moment: Moment, key: ApiKey, spend: Case, shrink: Attempt["shrink"]): Case => {
   if (shrink === undefined) return spend
   const { lines, observing } = factsAt(moment, key, spend, null)
   const roomMicros = tightest(lines.filter(({ budget }) => budget.policy !== "warn"))?.remainingMicros ?? Infinity

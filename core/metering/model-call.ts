@@ -12,7 +12,7 @@ import { observe, warnOnce } from "../ledger/transact.ts"
 import { fitted, type Order, type Quote, quoteOf } from "./quote.ts"
 import { type Held, NotHeld, run } from "./run.ts"
 import { type Ending, outcomeOf } from "./settlement.ts"
-import { priceName } from "./tariff.ts"
+import { pricedBy, priceName } from "./tariff.ts"
 
 /** How long a call waits for other calls' holds to close, if only they are in its way. */
 const PATIENCE_MS = 30_000
@@ -35,7 +35,7 @@ const warnOfPrice = (agent: ApiKey, product: Product, pricedAs?: string) => {
 export const quote = Effect.fnUntraced(function* (agent: ApiKey, order: Order) {
   const moment = yield* observe({ keyId: agent.id })
   yield* currentAgent(moment, agent)
-  const quoted = yield* quoteOf(moment.standing.settings.policy, order)
+  const quoted = yield* quoteOf(yield* pricedBy(moment), order)
   if (quoted._tag === "Left")
     return yield* Effect.zipRight(warnOfPrice(agent, quoted.left), new Unpriced({ product: quoted.left }))
   const { heldMicros, tariff, product } = quoted.right

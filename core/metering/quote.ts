@@ -66,11 +66,18 @@ export const quoteOf = Effect.fnUntraced(function* (policy: Policy, { product, s
   return Either.right(quote) as Either.Either<Quote, Product>
 })
 
+const leastUsefulCap = ({ policy, size }: Quote) =>
+  Math.max(policy.min_output_tokens ?? MIN_OUTPUT_TOKENS, size.leastCap ?? 1)
+
+/** The least that `output_cap: "fit"` can make of a call's hold. */
+export const leastHoldMicros = (quote: Quote): Micros =>
+  quote.size.leastCap === null ? quote.heldMicros : Math.min(quote.heldMicros, quote.holdAt(leastUsefulCap(quote)))
+
 /** With `output_cap: "fit"`, the call with the highest cap that `roomMicros` pays for. Null if no useful cap does. */
 export const fitted = (quote: Quote, roomMicros: Micros): Quote | null => {
   const { policy, size, holdAt } = quote
   if (policy.output_cap !== "fit" || size.leastCap === null) return null
-  let fits = Math.max(policy.min_output_tokens ?? MIN_OUTPUT_TOKENS, size.leastCap ?? 1)
+  let fits = leastUsefulCap(quote)
   let over = quote.imposedCap ?? size.outputCap ?? 0
   if (fits >= over || holdAt(fits) > roomMicros || quote.heldMicros <= roomMicros) return null
   while (over - fits > 1) {

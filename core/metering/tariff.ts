@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { ModelPrice, Policy } from "../../ports/model/policy.ts"
-import { type Listing, Prices, type Product, type Rates, type Unit } from "../../ports/prices.ts"
+import { type Listing, type Origin, Prices, type Product, type Rates, type Unit } from "../../ports/prices.ts"
 import { siblingsOf } from "../gate/model-names.ts"
 import { oncePer } from "../ledger/memo.ts"
+import type { Moment } from "../ledger/transact.ts"
 
 export type FullRates = { readonly [Kind in keyof Rates]-?: number }
 
@@ -10,7 +11,10 @@ export type FullRates = { readonly [Kind in keyof Rates]-?: number }
 export interface Tariff {
   /** Every rate, by the size of a call's input. */
   readonly ratesAt: (inputTokens: number) => FullRates
+  /** The sizes above which those change. */
+  readonly thresholds: ReadonlyArray<number>
   readonly billedBy: "tokens" | Unit
+  readonly origin: Origin | undefined
   readonly source: "owner" | "catalogue" | "wildcard" | "sibling"
   /** The model whose price it is, if that is a sibling's. */
   readonly sibling?: string
@@ -100,11 +104,20 @@ const tariffOf = (product: Product, found: Listing, source: Tariff["source"], ne
   const bandOf = (inputTokens: number) => listing.longContext.findLast((band) => inputTokens > band.aboveTokens)
   return {
     ratesAt: (inputTokens) => filledIn(product, (bandOf(inputTokens) ?? listing).rates, billedBy),
+    thresholds: listing.longContext.map(({ aboveTokens }) => aboveTokens),
     billedBy,
+    origin: found.origin,
     source,
     estimated: found.otherTiers !== undefined,
   }
 }
+
+/** The snapshot's policy, once the catalogue is the one that goes with it. */
+export const pricedBy = ({ standing: { settings } }: Moment) =>
+  Effect.as(
+    Effect.flatMap(Prices, ({ catchUp }) => catchUp?.(settings.version) ?? Effect.void),
+    settings.policy,
+  )
 
 /** The owner's price for the tier or the model, else the catalogue's. Undefined if neither lists the model. */
 export const namedTariff = Effect.fnUntraced(function* (policy: Policy, product: Product, needs: Needs = {}) {

@@ -2,7 +2,6 @@ import type { Route } from "../../adapters/inbound/http/route.ts"
 import { proxyRoutes } from "../../adapters/inbound/llm/routes.ts"
 import { nodeTransport } from "../../adapters/outbound/models/node-transport.ts"
 import { workerTransport } from "../../adapters/outbound/models/worker-transport.ts"
-import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
 import type { Env } from "./setting.ts"
 import { readUpstreams } from "./upstreams.ts"
 import { onWorker } from "./upstreams-file.ts"
@@ -12,7 +11,6 @@ const MIB = 1_048_576
 export const proxyRoutesFrom = (env: Env): ReadonlyArray<Route> =>
   proxyRoutes({
     hosts: readUpstreams(env).llm,
-    prices: cataloguePrices(),
     // A Worker has 128 MB in all.
     ...(onWorker()
       ? { transport: workerTransport, bodyBytes: 44 * MIB }

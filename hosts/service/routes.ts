@@ -3,6 +3,7 @@ import { signOnRoutes } from "../../adapters/inbound/dashboard/sso.ts"
 import { withDiscovery } from "../../adapters/inbound/discovery/routes.ts"
 import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
 import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
+import { priceRoutes } from "../../adapters/inbound/http/prices.ts"
 import { publicRoutes } from "../../adapters/inbound/http/public.ts"
 import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/http/router.ts"
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
@@ -31,6 +32,7 @@ export const handlerFrom = (
       ...proxyRoutesFrom(env),
       ...nullspendRoutes,
       ...ownerRoutes,
+      ...priceRoutes,
       ...webRoutes,
       ...signOnRoutes,
       ...read(env, slackRoutes),

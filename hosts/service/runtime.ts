@@ -8,7 +8,7 @@ import { publicSuffixList } from "../../adapters/outbound/domains/public-suffixe
 import { httpFacilitator } from "../../adapters/outbound/facilitator/facilitator.ts"
 import { noMerchantCheck } from "../../adapters/outbound/paycheck/none.ts"
 import { type Fetcher, payCheck } from "../../adapters/outbound/paycheck/paycheck.ts"
-import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
+import { layerCatalogue } from "../../adapters/outbound/prices/catalogue.ts"
 import { notifyingLedger } from "../../core/notify/deliver.ts"
 import { layerServices } from "../../core/services.ts"
 import { Chain } from "../../ports/chain.ts"
@@ -16,7 +16,6 @@ import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { Facilitator } from "../../ports/payments.ts"
-import { Prices } from "../../ports/prices.ts"
 import type { Storage } from "../../ports/storage.ts"
 import { lineLogger } from "./log.ts"
 import { notifierFrom } from "./notifications.ts"
@@ -65,7 +64,7 @@ export const makeRuntime = (
         chain,
         notifierFrom(env),
         identityProvider,
-        Layer.sync(Prices, cataloguePrices),
+        layerCatalogue,
         publicSuffixList,
       ),
     ),

@@ -70,6 +70,8 @@ export type JournalEvent =
     }
   | { readonly type: "policy.replaced"; readonly policy: Policy }
   | { readonly type: "freeze.set"; readonly frozen: boolean }
+  /** With no digest, the stored catalogue was dropped. */
+  | { readonly type: "prices.replaced"; readonly digest: string | null }
   | Warning
 
 /** Something that the owner should hear about. It is committed with its cause, so it cannot be lost. */

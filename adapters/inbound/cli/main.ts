@@ -4,6 +4,7 @@ import type { Family, Noun, Runnable } from "./command.ts"
 import { CommandFailure, EXIT, mistyped, quoted } from "./failure.ts"
 import { helpFor, section, usageOf } from "./help.ts"
 import type { Host } from "./host.ts"
+import { isOption } from "./options.ts"
 import { aligned } from "./output.ts"
 import { printable } from "./printable.ts"
 
@@ -31,7 +32,8 @@ const choose = ([bare, ...verbs]: Family, args: ReadonlyArray<string>): [Runnabl
   const chosen = /^\w+ (list|show)$/.test(name) ? bare : verbs.find((verb) => verb.name === name)
   if (chosen !== undefined) return [chosen, args.toSpliced(at, 1)]
   // After an unknown option, the word is more likely its value: the bare command will name the option.
-  if (args[at - 1]?.startsWith("-")) return [bare, args]
+  // And a bare command that takes an argument has first claim on it.
+  if (args[at - 1]?.startsWith("-") || !bare.parts.every(isOption)) return [bare, args]
   const known = verbs.map((verb) => verb.name.slice(bare.name.length + 1)).join(", ")
   throw mistyped(`${bare.name} has no command ${quoted(word)}. Use ${known}, or ${bare.name} alone.`)
 }

@@ -10,6 +10,7 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["spends", "Read and correct the ledger", async () => (await import("./spends.ts")).spends],
   ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
   ["reset-clock", "Recover from a write under a wrong clock", async () => (await import("./clock.ts")).resetClock],
+  ["prices", "Show, set and update the prices of models", async () => (await import("./prices.ts")).prices],
   ["policy", "Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy],
   ["apply", "Make policy, budgets and keys match a file", async () => (await import("./config.ts")).apply],
   ["config", "Print them as such a file", async () => (await import("./config.ts")).config],

@@ -6,6 +6,7 @@ import { argument, flag, optional, whole } from "./options.ts"
 import { counted, indented, show, table, usd } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
 import { backtestCommand } from "./policy-backtest.ts"
+import { updateCommand } from "./policy-edit.ts"
 import { observedCommand } from "./policy-observed.ts"
 import { diffCommand, verifyCommand, whatLoosens } from "./policy-study.ts"
 import { ask, hasTerminal } from "./prompt.ts"
@@ -82,4 +83,13 @@ const exposure = ownerCommand(
     ]),
 )
 
-export const policy: Family = [current, set, verifyCommand, diffCommand, backtestCommand, exposure, observedCommand]
+export const policy: Family = [
+  current,
+  set,
+  updateCommand,
+  verifyCommand,
+  diffCommand,
+  backtestCommand,
+  exposure,
+  observedCommand,
+]

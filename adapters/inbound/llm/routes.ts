@@ -23,7 +23,6 @@ export interface ProxySettings {
   /** By name, `openai` and `anthropic` among them. */
   readonly hosts: ReadonlyMap<string, ModelHost>
   readonly transport: Transport
-  readonly prices: Prices["Type"]
   /** The most bytes of request bodies to have in memory at once. */
   readonly bodyBytes: number
 }
@@ -50,7 +49,7 @@ const OPENAI_FAMILIES = [
   "realtime/",
 ]
 
-export const proxyRoutes = ({ hosts, transport, prices, bodyBytes }: ProxySettings): ReadonlyArray<Route> => {
+export const proxyRoutes = ({ hosts, transport, bodyBytes }: ProxySettings): ReadonlyArray<Route> => {
   const withBody = bodyRoom(bodyBytes)
 
   const upstreams = new Map<string, Upstream>()
@@ -58,26 +57,28 @@ export const proxyRoutes = ({ hosts, transport, prices, bodyBytes }: ProxySettin
     const upstream = upstreams.get(host.name) ?? {
       ...host,
       transport,
-      provider: host.provider ?? (yield* prices.providerAt(`${host.url}/`)) ?? host.name,
+      provider: host.provider ?? (yield* (yield* Prices).providerAt(`${host.url}/`)) ?? host.name,
     }
     upstreams.set(host.name, upstream)
     return upstream
   })
 
-  const pass = Effect.fnUntraced(
-    function* (incoming: Incoming, host: ModelHost, target: Target, added: Record<string, string>) {
-      const { operation } = target
-      if ("refused" in operation) return yield* Effect.fail(new Refusal({ ...operation.refused, retry: false }))
-      // The gate reads the key again as it takes the hold.
-      const agent = yield* agentOf(incoming, "paid" in operation ? Access.recognise : Access.authenticate)
-      const passage = { incoming, agent, upstream: yield* upstreamOf(host), target }
-      if ("paid" in operation)
-        return yield* withBody(incoming, agent.id, (body) => proxyCall(passage, operation.paid, body, added))
-      if (incoming.method !== "POST") return yield* freeCall(passage, operation, null)
-      return yield* withBody(incoming, agent.id, (body) => freeCall(passage, operation, body))
-    },
-    Effect.provideService(Prices, prices),
-  )
+  const pass = Effect.fnUntraced(function* (
+    incoming: Incoming,
+    host: ModelHost,
+    target: Target,
+    added: Record<string, string>,
+  ) {
+    const { operation } = target
+    if ("refused" in operation) return yield* Effect.fail(new Refusal({ ...operation.refused, retry: false }))
+    // The gate reads the key again as it takes the hold.
+    const agent = yield* agentOf(incoming, "paid" in operation ? Access.recognise : Access.authenticate)
+    const passage = { incoming, agent, upstream: yield* upstreamOf(host), target }
+    if ("paid" in operation)
+      return yield* withBody(incoming, agent.id, (body) => proxyCall(passage, operation.paid, body, added))
+    if (incoming.method !== "POST") return yield* freeCall(passage, operation, null)
+    return yield* withBody(incoming, agent.id, (body) => freeCall(passage, operation, body))
+  })
 
   const answer = (incoming: Incoming, name: string, find: (host: ModelHost) => Either.Either<Target, Refusal>) => {
     const host = hosts.get(name)

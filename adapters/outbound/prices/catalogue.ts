@@ -1,93 +1,109 @@
-import type { ModelPrice, PriceContext, TieredPrices } from "@pydantic/genai-prices"
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { canonicalJson } from "../../../core/ledger/digest.ts"
 import { remember } from "../../../core/ledger/memo.ts"
-import { type Listing, Prices, type Product, type Rates } from "../../../ports/prices.ts"
+import { isOlder } from "../../../core/prices/catalogue.ts"
+import { CatalogueReader, Catalogues, type Edition } from "../../../ports/catalogues.ts"
+import { type Listing, Prices } from "../../../ports/prices.ts"
+import { entriesIn, type Library, type PriceList, paidModels, readLists } from "./format.ts"
+import { listsFor, lookUp, type Shelf } from "./listing.ts"
+import { SUPPLEMENT } from "./supplement.ts"
 
-type Catalogue = typeof import("@pydantic/genai-prices")
+const BUILT_IN = "genai-prices 0.1.13"
 
 /** List prices change on a date or, for a few hosts, at a time of day. */
 const CACHE_MS = 60_000
 
-const tiersOf = (price: number | TieredPrices | undefined) => (typeof price === "object" ? price.tiers : [])
+let bundle: { library: Library; lists: ReadonlyArray<PriceList>; entries: number } | undefined
 
-const ratesAt = (prices: ModelPrice, inputTokens: number): Rates => {
-  const rate = (name: string, per = 1) => {
-    const price = prices[name]
-    const value =
-      typeof price === "object"
-        ? (price.tiers.findLast(({ start }) => inputTokens > start)?.price ?? price.base)
-        : price
-    return value === undefined ? undefined : value / per
-  }
+/** It is large, so it is loaded on first use. */
+const bundled = Effect.promise(async () => {
+  if (bundle !== undefined) return bundle
+  const library = await import("@pydantic/genai-prices")
+  const lists = (await library.waitForUpdate()) ?? []
+  bundle = { library, lists, entries: entriesIn(lists) }
+  return bundle
+})
+
+const ascii = (json: string) =>
+  json.replace(/[^ -~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+const withStored = (stored: { readonly edition: Edition; readonly lists: ReadonlyArray<PriceList> } | null) => ({
+  stored,
+  cache: new Map<string, { listing: Listing | null; untilMs: number }>(),
+})
+
+/** The prices bundled with genai-prices, behind any catalogue that an owner has stored and ahead of our supplement. */
+export const cataloguePrices = (store?: Catalogues["Type"]): Prices["Type"] & CatalogueReader["Type"] => {
+  let state = withStored(null)
+  let caughtUpTo: number | null = null
+
+  const shelved = Effect.map(bundled, (built) => {
+    const { stored, cache } = state
+    const shelves: Array<Shelf> = [{ name: "built_in", lists: built.lists }]
+    // An upgrade may bring a later catalogue than the stored one.
+    if (stored !== null)
+      shelves.splice(isOlder(stored.edition, built) ? 1 : 0, 0, { name: "stored", lists: stored.lists })
+    shelves.push({ name: "supplement", lists: SUPPLEMENT })
+    return { library: built.library, shelves, cache }
+  })
+
+  const reload = Effect.fnUntraced(function* (from: Catalogues["Type"], version: number) {
+    const edition = yield* from.edition
+    if (edition?.digest !== state.stored?.edition.digest) {
+      const stored = yield* from.load
+      state = withStored(stored && { edition: stored.edition, lists: JSON.parse(stored.text) })
+    }
+    caughtUpTo = version
+  })
+
   return {
-    input: rate("input_mtok"),
-    output: rate("output_mtok"),
-    cacheRead: rate("cache_read_mtok"),
-    cacheWrite: rate("cache_write_mtok"),
-    cacheWrite1h: rate("cache_write_1h_mtok"),
-    audioInput: rate("input_audio_mtok"),
-    audioCacheRead: rate("cache_audio_read_mtok"),
-    audioOutput: rate("output_audio_mtok"),
-    imageInput: rate("input_image_mtok"),
-    imageOutput: rate("output_image_mtok"),
-    videoInput: rate("input_video_mtok"),
-    characters: rate("input_mchars"),
-    seconds: rate("audio_hours", 3600 / 1_000_000),
-    webSearch: rate("web_searches_kcount", 1000),
-    fileSearch: rate("storage_searches_kcount", 1000),
-    requests: rate("requests_kcount", 1000),
-  }
-}
-
-const listingOf = (prices: ModelPrice): Listing => {
-  const thresholds = new Set(Object.values(prices).flatMap((price) => tiersOf(price).map(({ start }) => start)))
-  return {
-    rates: ratesAt(prices, 0),
-    longContext: [...thresholds]
-      .sort((a, b) => a - b)
-      .map((aboveTokens) => ({ aboveTokens, rates: ratesAt(prices, aboveTokens + 1) })),
-  }
-}
-
-const listOf = ({ findProvider }: Catalogue, { provider, dialect }: Product) =>
-  findProvider({ providerId: provider }) ?? findProvider({ providerId: dialect === "gemini" ? "google" : dialect })
-
-const lookUp = (catalogue: Catalogue, product: Product, nowMs: number): Listing | null => {
-  const providerId = listOf(catalogue, product)?.id ?? product.provider
-  const at = (tier: string | null) => {
-    const priceContext: PriceContext = tier === null ? {} : { service_tier: tier, speed: tier }
-    return catalogue.calcPrice({}, product.model, { providerId, priceContext, timestamp: new Date(nowMs) })
-  }
-  const { tier } = product
-  const found = at(tier)
-  if (found === null) return null
-  const listing = listingOf(found.model_price)
-  // A model that is listed without a price is not free.
-  if ((listing.rates.input ?? listing.rates.characters ?? listing.rates.seconds) === undefined) return null
-  const tiers = (found.model.price_variants ?? []).flatMap(({ when }) => when.service_tier ?? when.speed ?? [])
-  if (tier === null || tiers.includes(tier)) return listing
-  // Anthropic's fast mode costs a multiple of every price that is listed, so none can stand in for it.
-  if (product.dialect === "anthropic" && tier === "fast") return null
-  return { ...listing, otherTiers: tiers.map((other) => listingOf(at(other)?.model_price ?? {})) }
-}
-
-const loaded = Effect.promise(() => import("@pydantic/genai-prices"))
-
-/** The prices bundled with genai-prices, loaded on first use. */
-export const cataloguePrices = () => {
-  const cache = new Map<string, { listing: Listing | null; untilMs: number }>()
-  return Prices.of({
+    catchUp: (version) => (store === undefined || version === caughtUpTo ? Effect.void : reload(store, version)),
     listing: Effect.fnUntraced(function* (product) {
       const nowMs = yield* Clock.currentTimeMillis
       const name = JSON.stringify([product.provider, product.dialect, product.model, product.tier])
-      const cached = cache.get(name)
+      const cached = state.cache.get(name)
       if (cached !== undefined && nowMs < cached.untilMs) return cached.listing
-      const listing = lookUp(yield* loaded, product, nowMs)
+      const { library, shelves, cache } = yield* shelved
+      const listing = lookUp(library, shelves, product, nowMs)
       return remember(cache, name, { listing, untilMs: nowMs - (nowMs % CACHE_MS) + CACHE_MS }).listing
     }),
     modelsBeside: (product) =>
-      Effect.map(loaded, (catalogue) => listOf(catalogue, product)?.models.map(({ id }) => id) ?? []),
-    providerAt: (url) => Effect.map(loaded, ({ findProvider }) => findProvider({ providerApiUrl: url })?.id ?? null),
-  })
+      Effect.map(shelved, ({ library, shelves }) => {
+        const { own, vendors } = listsFor(library, shelves, product)
+        return [...new Set([...own, ...vendors].flatMap(({ list }) => list.models.map(({ id }) => id)))]
+      }),
+    providerAt: (url) =>
+      Effect.map(bundled, ({ library }) => library.findProvider({ providerApiUrl: url })?.id ?? null),
+
+    makerOf: (modelId) => Effect.map(bundled, ({ library }) => library.findProvider({ modelId })?.id ?? null),
+    builtIn: Effect.map(bundled, ({ entries }) => ({
+      name: BUILT_IN,
+      entries,
+      supplement: SUPPLEMENT.flatMap(({ models }) => models.map(({ id }) => id)),
+    })),
+    review: Effect.fnUntraced(function* (document) {
+      const { library, shelves } = yield* shelved
+      const lists = yield* readLists(library, document)
+      const before = paidModels(shelves.toReversed().flatMap((shelf) => shelf.lists))
+      const models = [...paidModels(lists)]
+      const differs = ([name, sets]: (typeof models)[number]) =>
+        before.has(name) && canonicalJson(before.get(name)) !== canonicalJson(sets)
+      return {
+        text: ascii(JSON.stringify(lists)),
+        entries: entriesIn(lists),
+        added: models.map(([name]) => name).filter((name) => !before.has(name)),
+        repriced: models.filter(differs).map(([name]) => name),
+      }
+    }),
+  }
 }
+
+export const layerCatalogue = Layer.effectContext(
+  Effect.map(Catalogues, (store) => {
+    const prices = cataloguePrices(store)
+    return Context.add(Context.make(Prices, prices), CatalogueReader, prices)
+  }),
+)

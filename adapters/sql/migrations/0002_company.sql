@@ -20,3 +20,9 @@ CREATE TABLE key_uses (
   key_id TEXT PRIMARY KEY,
   at_ms INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- The catalogue that `spendgate prices update` stored. Part 0 says which edition it is, and the rest are its text.
+CREATE TABLE price_catalogue (
+  part INTEGER PRIMARY KEY,
+  doc TEXT NOT NULL
+) STRICT;

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { Catalogues } from "../../../../ports/catalogues.ts"
 import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
 import { Outbox } from "../../../../ports/notifier.ts"
@@ -9,6 +10,7 @@ import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
+import { memoryCatalogues } from "./catalogues.ts"
 import { memoryLedger } from "./ledger.ts"
 import { memoryOutbox } from "./outbox.ts"
 import { memoryPayments, memoryQuotas, memoryWaitlist } from "./public.ts"
@@ -26,6 +28,7 @@ export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<
     Context.add(Payments, memoryPayments(state)),
     Context.add(Quotas, memoryQuotas(state)),
     Context.add(Waitlist, memoryWaitlist(state)),
+    Context.add(Catalogues, memoryCatalogues()),
     Context.add(KeyUses, {
       note: (id, atMs) => Effect.sync(() => void uses.set(id, atMs)),
       latest: Effect.succeed(uses),

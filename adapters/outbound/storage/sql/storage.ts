@@ -1,4 +1,5 @@
 import * as Context from "effect/Context"
+import { Catalogues } from "../../../../ports/catalogues.ts"
 import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
 import { Outbox } from "../../../../ports/notifier.ts"
@@ -7,6 +8,7 @@ import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
+import { sqlCatalogues } from "./catalogues.ts"
 import type { Driver } from "./driver.ts"
 import { sqlKeyUses } from "./key-uses.ts"
 import { sqlLedger } from "./ledger.ts"
@@ -24,5 +26,6 @@ export const makeSqlStorage = (driver: Driver): Context.Context<Storage> =>
     Context.add(Payments, sqlPayments(driver)),
     Context.add(Quotas, sqlQuotas(driver)),
     Context.add(Waitlist, sqlWaitlist(driver)),
+    Context.add(Catalogues, sqlCatalogues(driver)),
     Context.add(KeyUses, sqlKeyUses(driver)),
   )
