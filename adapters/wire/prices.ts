@@ -1,7 +1,6 @@
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { isoTime } from "../../core/ledger/time.ts"
-import { leastHoldMicros } from "../../core/metering/quote.ts"
 import { type FullRates, priceName, type Tariff } from "../../core/metering/tariff.ts"
 import type { Pricing } from "../../core/prices/service.ts"
 import { required } from "../../ports/model/fields.ts"
@@ -82,6 +81,8 @@ export const TrialReply = Schema.Struct({
   reasons: Strings,
   hold: required(Maybe(Usd), "With the call's own cap. Null if the model has no price."),
   least_hold: required(Maybe(Usd), 'The least that `output_cap: "fit"` can lower that to.'),
+  fit_would_help: required(Schema.Boolean, "Only budgets stop it, and they have room for the least hold."),
+  draws_on_allowance: required(Schema.Boolean, "It would count against the key's unattended allowance."),
   sibling: required(Maybe(Schema.String), 'The model that prices it, or would with `on_unpriced: "sibling"`.'),
 })
 
@@ -90,8 +91,10 @@ export const presentTrial = ({ product, priced, sibling }: Result<"tryCall">): t
   verdict: priced?.said.verdict ?? "block",
   reason_codes: priced?.said.codes ?? ["model_unpriced"],
   reasons: priced?.reasons ?? [],
-  hold: priced && toUsd(priced.quote.heldMicros),
-  least_hold: priced && toUsd(leastHoldMicros(priced.quote)),
+  hold: priced && toUsd(priced.heldMicros),
+  least_hold: priced && toUsd(priced.leastMicros),
+  fit_would_help: priced?.fitWouldHelp ?? false,
+  draws_on_allowance: priced?.limitedUnattended ?? false,
   sibling,
 })
 

@@ -8,6 +8,7 @@ import { optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { MAX_AMOUNT_MICROS, type Micros } from "../../ports/model/money.ts"
 import { parser } from "../../ports/model/parser.ts"
+import type { SpendRequest } from "../../ports/model/spend.ts"
 import type { IncreaseRequest, Proposal } from "../../ports/proposals.ts"
 import { currentAgent } from "../access/authenticate.ts"
 import { usedMicros } from "../budgets/lines.ts"
@@ -147,15 +148,14 @@ export const proposeIncrease = Effect.fnUntraced(function* (
 export const proposeIncreaseForCalls = (
   agent: ApiKey,
   line: BudgetLine,
-  holdMicros: Micros,
-  agentId: string | null,
+  { amountMicros: holdMicros, agentId, model }: Pick<SpendRequest, "amountMicros" | "agentId" | "model">,
 ) => {
   // The shortfall alone would let one call through, and bring the human back for the next.
   const shortfallMicros = usedMicros(line.counter) + holdMicros - line.limitMicros
   const headroomMicros = Math.max(holdMicros, Math.ceil(line.budget.limitMicros / 4))
   const amountMicros = Math.min(MAX_AMOUNT_MICROS, shortfallMicros + headroomMicros)
   const opening: Opening = {
-    ...increaseOf(line, amountMicros, "Model calls have reached this budget's limit."),
+    ...increaseOf(line, amountMicros, `Model calls have reached this budget's limit, with a call to ${model}.`),
     fingerprint: JSON.stringify(["model calls", line.budget.id, line.counter.label]),
     agentId,
     metadata: null,

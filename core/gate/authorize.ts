@@ -165,7 +165,7 @@ const askForIncrease = Effect.fnUntraced(function* (agent: ApiKey, request: Spen
   const line = tightest(decision.refusedBy)
   if (line === undefined) return decision
 
-  const action = yield* proposeIncreaseForCalls(agent, line, request.amountMicros, request.agentId)
+  const action = yield* proposeIncreaseForCalls(agent, line, request)
   if (action.status !== "rejected") return { ...decision, actionId: action.id }
   const rejected: Decision = {
     ...decision,

@@ -16,7 +16,7 @@ import { bareSpend } from "../gate/request.ts"
 import { verdictOn } from "../gate/verdict.ts"
 import { observe } from "../ledger/transact.ts"
 import type { CallSize } from "../metering/hold.ts"
-import { fitted, quoteOf } from "../metering/quote.ts"
+import { fitted, leastHoldMicros, quoteOf } from "../metering/quote.ts"
 import { pricedBy } from "../metering/tariff.ts"
 import { PriceQuery, productOf } from "./show.ts"
 
@@ -65,7 +65,15 @@ export const tryCall = Effect.fnUntraced(function* (who: Caller, trial: typeof T
   const whole = { ...spend, request: { ...request, amountMicros: quote.heldMicros } }
   const sent = shrunk(moment, key, whole, (roomMicros) => fitted(quote, roomMicros)?.heldMicros ?? null)
   const facts = factsAt(moment, key, sent, null)
+  const leastMicros = leastHoldMicros(quote)
   const said = verdictOn(facts, sent.request.amountMicros)
   const { reasons } = explain(sent.request, facts, said, null, NO_LOOKUP)
-  return { product, priced: { quote, said, reasons }, sibling: quote.tariff.sibling ?? null }
+  const limitedUnattended = said.unattended && policy.unattended_daily_limit !== null
+  const overBudget = said.codes[0] === "over_budget" || said.codes[0] === "over_soft_budget"
+  const fitWouldHelp = overBudget && said.lines.every(({ remainingMicros }) => leastMicros <= remainingMicros)
+  return {
+    product,
+    priced: { heldMicros: quote.heldMicros, leastMicros, fitWouldHelp, limitedUnattended, said, reasons },
+    sibling: quote.tariff.sibling ?? null,
+  }
 })

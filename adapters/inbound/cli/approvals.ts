@@ -14,7 +14,8 @@ type Action = ReplyOf<"POST /v1/admin/actions/:id/approve">
 const askOf = ({ amount, spend, increase }: Action): string => {
   if (amount === null) return "an action"
   if (increase !== null) return `${usd(increase.granted ?? amount)} more for the budget of ${increase.entity_type}`
-  return `${usd(amount)} at ${cut(spend?.merchant ?? "no named merchant", 120)}`
+  const model = spend?.request.model ? ` for ${cut(spend.request.model, 80)}` : ""
+  return `${usd(amount)} at ${cut(spend?.merchant ?? "no named merchant", 120)}${model}`
 }
 
 const budgetLine = ({ amount, increase }: Action, line: Action["budgets"][number]): string => {

@@ -115,3 +115,39 @@ export const CLIENTS: Readonly<Record<(typeof CLIENT_NAMES)[number], (to: Connec
     mcpFile("~/.codeium/windsurf/mcp_config.json", { serverUrl: `${url}/mcp`, headers: bearer(key) }),
   ],
 }
+
+/** What a coding agent sends on its first turn, as seen from the versions that test/clients runs. */
+export interface Habits {
+  readonly provider: string
+  readonly merchant: string
+  readonly model: string
+  /** The other models that it chooses by itself or offers by a short name, each with when. */
+  readonly others: Readonly<Record<string, string>>
+  readonly input_tokens: number
+  readonly output_cap?: number
+  readonly writes_cache?: boolean
+}
+
+export const HABITS: Partial<Record<(typeof CLIENT_NAMES)[number], Habits>> = {
+  "claude-code": {
+    provider: "anthropic",
+    merchant: "anthropic.com",
+    model: "claude-opus-5-6",
+    others: {
+      "claude-sonnet-5-6": "its model for /model sonnet",
+      "claude-fable-5-2": "its model for /model fable",
+      "claude-haiku-5-5": "its model for /model haiku",
+    },
+    input_tokens: 21_000,
+    output_cap: 128_000,
+    writes_cache: true,
+  },
+  codex: {
+    provider: "openai",
+    merchant: "openai.com",
+    model: "gpt-6.3-astra",
+    others: { "codex-auto-review": "its model if you turn on automatic review" },
+    input_tokens: 20_000,
+    writes_cache: true,
+  },
+}

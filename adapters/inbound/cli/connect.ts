@@ -1,21 +1,37 @@
 import { realpathSync } from "node:fs"
 import * as Either from "effect/Either"
+import type { Call } from "../../sdk/client/call.ts"
 import { readUrl } from "../../wire/url.ts"
-import { CLIENT_NAMES, CLIENTS } from "./clients.ts"
+import { CLIENT_NAMES, CLIENTS, HABITS } from "./clients.ts"
 import type { Family } from "./command.ts"
 import { failed } from "./failure.ts"
+import { checkFirstCalls, describeCheck, type Finding } from "./first-call.ts"
 import { DEFAULT_HOST, DEFAULT_PORT } from "./host.ts"
 import { identity, tagsFrom } from "./keys.ts"
 import { keywordArgument, optional, text } from "./options.ts"
 import { show } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
+import { describeSettings, editPolicy, modelSettings, typedOf } from "./policy-edit.ts"
+import { printable } from "./printable.ts"
+import { ask, hasTerminal } from "./prompt.ts"
+
+/** Asks about each change once. They apply to every key, so none is made unasked. */
+const offer = async (call: Call, findings: ReadonlyArray<Finding>) => {
+  const fixes: object = Object.assign({}, ...findings.map(({ fix }) => fix))
+  for (const [name, value] of Object.entries(fixes)) {
+    const answer = await ask(`Set ${name} to "${value}" in the policy, for every key? [y/N] `, { hidden: false })
+    if (!/^y(es)?$/i.test(answer)) continue
+    await editPolicy(call, () => ({ [name]: value }))
+    show(false, { [name]: value }, describeSettings)
+  }
+}
 
 export const connect: Family = [
   ownerCommand(
     "connect",
     {
       about: "Make an agent key, and print the settings that connect a client with it. No file is changed.",
-      examples: ["claude-code", "codex --label reviewer", "cursor --url https://spend.example.com"],
+      examples: ["claude-code", "codex --label reviewer --output-cap fit", "cursor --url https://spend.example.com"],
       takes: {
         client: keywordArgument("client", CLIENT_NAMES),
         label: optional(text("label", "NAME", "The key's name (the client's).")),
@@ -23,26 +39,39 @@ export const connect: Family = [
           text("url", "URL", "Where the client finds the server (SPENDGATE_URL, else PUBLIC_URL, else this machine)."),
         ),
         ...identity,
+        ...modelSettings,
       },
     },
-    async (call, { client, label = client, url: typedUrl, user, tags, json, data }, host) => {
+    async (call, { client, label = client, url: typedUrl, user, tags, json, data, on_unpriced, output_cap }, host) => {
       const target = host.targetOf(data)
       const typed = typedUrl && Either.getOrThrowWith(readUrl("--url", typedUrl), failed).replace(/\/(v1|mcp)$/, "")
       const given = typed ?? ("url" in target ? target.url : null)
       const url = given ?? host.publicUrl() ?? `http://${DEFAULT_HOST}:${DEFAULT_PORT}`
       const folder = given === null && "folder" in target ? target.folder : null
       const program = { node: process.execPath, script: realpathSync(process.argv[1] ?? "") }
+      const settings = typedOf({ on_unpriced, output_cap })
+      if (Object.keys(settings).length > 0) await editPolicy(call, () => settings)
       // The key is shown once, so it is made only after everything that can still fail.
       const key = await call("POST /v1/admin/keys", { body: { label, user, tags: tagsFrom(tags) } })
       const steps = CLIENTS[client]({ key: key.key, url, folder, program })
       const needsServer = folder !== null && steps.some((step) => step.text.includes(url))
-      show(json, { client, key, steps }, () => [
+      const habits = HABITS[client]
+      // Nothing may come between the key and the screen, not even a server too old to answer this.
+      const check =
+        habits &&
+        (await checkFirstCalls(call, key.id, habits).catch((error: Error) =>
+          console.error(`warning: its model calls were not checked. ${printable(error.message)}`),
+        ))
+      show(json, { client, key, steps, check }, () => [
+        ...describeSettings(settings),
         `Made the agent key "${key.label}" (${key.id}). It will not be shown again.`,
         ...steps.flatMap((step) => ["", step.instruction, "", ...step.text.split("\n")]),
         "",
         ...(needsServer ? [`These settings need \`spendgate serve\` to be running at ${url}.`] : []),
         `Give the key a budget: spendgate budgets create --key ${key.id} --limit 20 --reset-interval daily`,
+        ...(check ? ["", ...describeCheck(check)] : []),
       ])
+      if (check && !json && hasTerminal()) await offer(call, check.findings)
     },
   ),
 ]

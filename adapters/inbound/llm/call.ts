@@ -65,12 +65,11 @@ export const proxyCall = Effect.fnUntraced(function* (
       }),
     ),
   })
-  const { size } = call.order
   return yield* Effect.catchTags(
     Effect.onError(metered, () => Effect.sync(abandon)),
     {
       CallRefused: ({ decision, quote }) => Effect.fail(denialOf(decision, quote, origin)),
-      Unpriced: ({ product }) => Effect.fail(unpricedDenial(product, size.speaks || size.audioInputTokens > 0)),
+      Unpriced: ({ product }) => Effect.fail(unpricedDenial(product, call.order.size)),
     },
   )
 })

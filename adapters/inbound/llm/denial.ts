@@ -1,11 +1,12 @@
-import { tightest, usedMicros } from "../../../core/budgets/lines.ts"
+import { describeLine, tightest, usedMicros } from "../../../core/budgets/lines.ts"
 import type { Decision } from "../../../core/gate/decision.ts"
-import { mostOutputTokens } from "../../../core/metering/hold.ts"
-import type { Quote } from "../../../core/metering/quote.ts"
+import { type CallSize, mostOutputTokens } from "../../../core/metering/hold.ts"
+import { leastHoldMicros, type Quote } from "../../../core/metering/quote.ts"
 import { priceName } from "../../../core/metering/tariff.ts"
 import type { BudgetLine } from "../../../ports/model/budget.ts"
-import { formatMicros, type Micros } from "../../../ports/model/money.ts"
+import { formatMicros, type Micros, toUsd } from "../../../ports/model/money.ts"
 import type { Product } from "../../../ports/prices.ts"
+import { priceCommand } from "../../wire/price-command.ts"
 import { headerSafe } from "./attribution.ts"
 import { Refusal } from "./refusal.ts"
 
@@ -60,46 +61,89 @@ const secondsUntilRoom = ({ counter, limitMicros }: BudgetLine, amountMicros: Mi
   return onlyHolds ? Math.min(untilReset, RETRY_AFTER_HOLDS_SECONDS) : untilReset
 }
 
+const FIT = "spendgate policy update --output-cap fit"
+
+/** The usual reasons would tell the caller to wait for a reset that cannot help. */
+const neverFits = (line: BudgetLine, quote: Quote, neededMicros: Micros) => {
+  const { budget, limitMicros } = line
+  const limit = Math.ceil(toUsd(neededMicros))
+  // The entity may have a limit of its own, which the budget's would not change.
+  const raise = budget.entityLimitCount ? "." : `: spendgate budgets update ${budget.id} --limit ${limit}`
+  return [
+    `It can never fit the ${describeLine(line)}, whose whole limit is ${formatMicros(limitMicros)}, so waiting will not help.`,
+    leastHoldMicros(quote) <= limitMicros
+      ? `An owner can raise that limit, or have the call's output cap lowered to fit: ${FIT}`
+      : `An owner must raise that limit to at least ${formatMicros(neededMicros)}${raise}`,
+  ]
+}
+
+/** The dashboard's page on which an owner can mend it. */
+const pageFor = ({ verdict, reasonCodes, refusedBy }: Decision) => {
+  if (verdict === "ask_human" || reasonCodes.includes("approval_rejected")) return "inbox"
+  if (refusedBy.length > 0 || reasonCodes.includes("entity_required")) return "budgets"
+  return reasonCodes.includes("frozen") ? "overview" : "policy"
+}
+
 /** Coding agents show an error's message and nothing else, so it has to tell the whole story. */
 export const denialOf = (decision: Decision, quote: Quote, origin: string): Refusal => {
-  const {
-    heldMicros: amountMicros,
-    product: { model },
-    policy,
-    size,
-  } = quote
-  const assumed = size.outputCap === null && decision.refusedBy.length > 0
-  const { verdict, reasonCodes, actionId, checkedAtMs } = decision
+  const { heldMicros: amountMicros, product, policy, size } = quote
+  const { verdict, reasonCodes, actionId, checkedAtMs, refusedBy } = decision
   const asked = verdict === "ask_human"
-  const message = [
-    `SpendGate ${asked ? "needs a human's approval for" : "blocked"} this call to ${model}, which could cost ${formatMicros(amountMicros)}.`,
-    ...decision.reasons,
-    ...(assumed
-      ? [
-          `The call sets no output cap, so ${mostOutputTokens(policy, size)} output tokens were assumed. A lower cap holds less.`,
-        ]
-      : []),
-    ...(asked ? [`An owner can approve ${actionId} at ${origin}/app/#/inbox . Then send the call again.`] : []),
-  ].join(" ")
+  const neededMicros = policy.output_cap === "fit" ? leastHoldMicros(quote) : amountMicros
+  const waitFor = (line: BudgetLine) => secondsUntilRoom(line, neededMicros, checkedAtMs)
+  const [line] =
+    reasonCodes[0] === "over_budget"
+      ? refusedBy.toSorted((a, b) => waitFor(b) - waitFor(a) || a.remainingMicros - b.remainingMicros)
+      : []
+  const [tooSmall] = line
+    ? refusedBy.filter(({ limitMicros }) => limitMicros < neededMicros).sort((a, b) => a.limitMicros - b.limitMicros)
+    : []
+  const fitWouldHelp = line !== undefined && refusedBy.every((each) => leastHoldMicros(quote) <= each.remainingMicros)
+
+  const link = `${origin}/app/#/${pageFor(decision)}`
+  const story = (where: string) =>
+    [
+      `SpendGate ${asked ? "needs a human's approval for" : "blocked"} this call to ${product.model}, which could cost ${formatMicros(amountMicros)}.`,
+      size.outputCap === null &&
+        refusedBy.length > 0 &&
+        `The call sets no output cap, so ${mostOutputTokens(policy, size)} output tokens were assumed. A lower cap holds less.`,
+      ...(tooSmall ? neverFits(tooSmall, quote, neededMicros) : decision.reasons),
+      !tooSmall && fitWouldHelp && `An owner can have the call's output cap lowered to fit: ${FIT}`,
+      asked && `An owner can approve ${actionId} ${where}. Then send the call again.`,
+    ]
+      .filter(Boolean)
+      .join(" ")
+  const told = { message: story(`at ${link} `), linkFirst: `${link} - ${story("at that link")}`, denied: true }
   const headers = budgetHeaders(decision.lines)
 
-  const waitFor = (line: BudgetLine) => secondsUntilRoom(line, amountMicros, checkedAtMs)
-  const [line] = decision.refusedBy.toSorted((a, b) => waitFor(b) - waitFor(a) || a.remainingMicros - b.remainingMicros)
-  if (reasonCodes[0] !== "over_budget" || line === undefined) {
+  if (line === undefined) {
     const code = reasonCodes.includes("approval_rejected") ? "approval_rejected" : (reasonCodes[0] ?? verdict)
     const details = { reason_codes: reasonCodes, action_id: actionId }
-    return new Refusal({ status: 403, code, message, details, headers, retry: false, denied: true })
+    return new Refusal({ status: 403, code, details, headers, retry: false, ...told })
   }
   const retry = waitFor(line) <= MAX_RETRY_SECONDS
   if (retry) headers["Retry-After"] = String(waitFor(line))
-  return new Refusal({ status: 429, ...budgetDenial(line, amountMicros), message, headers, retry, denied: true })
+  return new Refusal({ status: 429, ...budgetDenial(line, amountMicros), headers, retry, ...told })
 }
 
-export const unpricedDenial = (product: Product, audio: boolean): Refusal =>
+const UNIT_RATES = { characters: "characters", seconds: "minute", images: "image" } as const
+
+const mendFor = (product: Product, { audioInputTokens, speaks, units }: CallSize) => {
+  if (product.unmapped)
+    return "The operator must map that deployment to its model, under `models` in SPENDGATE_UPSTREAMS."
+  if (units !== undefined) {
+    const command = priceCommand(priceName(product), [UNIT_RATES[units.unit]])
+    return `An owner can give it one, with 0 for the input and output of a model that is not billed by tokens: ${command}`
+  }
+  const audio = [...(audioInputTokens > 0 ? ["audio-input"] : []), ...(speaks ? ["audio-output"] : [])]
+  return `An owner can give it one, in dollars per million tokens: ${priceCommand(priceName(product), audio)}`
+}
+
+export const unpricedDenial = (product: Product, size: CallSize): Refusal =>
   new Refusal({
     status: 403,
     code: "model_unpriced",
-    message: `SpendGate has no ${audio ? "audio " : ""}price for the model "${priceName(product)}" at ${product.provider}, so it did not send the call. If that is the right provider, an owner can add one under "prices" in the policy.`,
+    message: `SpendGate has no ${size.speaks || size.audioInputTokens > 0 ? "audio " : ""}price for the model "${priceName(product)}" at ${product.provider}, so it did not send the call. ${mendFor(product, size)}`,
     retry: false,
     denied: true,
   })

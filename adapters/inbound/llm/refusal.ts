@@ -2,12 +2,15 @@ import * as Data from "effect/Data"
 import type { JsonObject } from "../../../ports/model/fields.ts"
 import type { DialectName } from "../../../ports/prices.ts"
 import { type HttpFailure, json, type Reply, STATUS } from "../http/message.ts"
+import type { CodingAgent } from "./coding-agents.ts"
 
 /** An answer of the proxy's own, in place of the provider's. */
 export class Refusal extends Data.TaggedClass("Refusal")<{
   readonly status: number
   readonly code: string
   readonly message: string
+  /** The same for a coding agent, whose screen may have room only for the start. */
+  readonly linkFirst?: string
   /** Whether the same request could succeed shortly. Both providers' SDKs obey it. */
   readonly retry: boolean
   /** The gate said no, as opposed to the request or the provider being at fault. */
@@ -48,16 +51,37 @@ const ANTHROPIC_TYPES: Readonly<Record<number, string>> = {
   429: "rate_limit_error",
 }
 
+interface Audience {
+  readonly dialect: DialectName
+  readonly agent: CodingAgent | null
+  readonly deniedStatus?: number | undefined
+}
+
+const statusFor = ({ status, denied }: Refusal, { agent, deniedStatus }: Audience) => {
+  // Claude Code answers a 403 by trying older models, and then cuts the message short.
+  if (agent === "claude-code" && status === 403) return 429
+  // Codex hides the body of a 429, and tries a 403 six times.
+  if (agent === "codex" && (denied || status === 403)) return 400
+  return (denied && deniedStatus) || status
+}
+
 /** Our usual envelope, which OpenAI's clients read as it is. Anthropic's also look for the two `type` fields. */
-export const refusalReply = (refusal: Refusal, dialect: DialectName, deniedStatus?: number): Reply => {
-  const { code, message, details = null, denied } = refusal
-  const status = (denied && deniedStatus) || refusal.status
+export const refusalReply = (refusal: Refusal, audience: Audience): Reply => {
+  const { code, details = null, denied } = refusal
+  const { agent, dialect } = audience
+  const status = statusFor(refusal, audience)
+  const message = (agent !== null && refusal.linkFirst) || refusal.message
+  const headers = {
+    "x-should-retry": String(refusal.retry),
+    ...(denied && { "X-NullSpend-Denied": "1" }),
+    ...refusal.headers,
+  }
+  // Codex prints the body of a 400 as it is.
+  if (agent === "codex" && status === 400) {
+    const text = { "Content-Type": "text/plain; charset=utf-8", "Cache-Control": "no-store" }
+    return { status, headers: { ...text, ...headers }, body: message.replace(/[\p{Cc}\p{Bidi_Control}]/gu, " ") }
+  }
   const error = dialect === "gemini" ? googleError(status, refusal) : { code, message, details }
-  return json(
-    status,
-    dialect !== "anthropic"
-      ? { error }
-      : { type: "error", error: { type: ANTHROPIC_TYPES[status] ?? "api_error", ...error } },
-    { "x-should-retry": String(refusal.retry), ...(denied && { "X-NullSpend-Denied": "1" }), ...refusal.headers },
-  )
+  const type = ANTHROPIC_TYPES[status] ?? "api_error"
+  return json(status, dialect === "anthropic" ? { type: "error", error: { type, ...error } } : { error }, headers)
 }

@@ -12,6 +12,7 @@ import type { Route } from "../http/route.ts"
 import { bodyRoom } from "./body-room.ts"
 import { proxyCall } from "./call.ts"
 import { CallBody } from "./call-body.ts"
+import { codingAgentOf } from "./coding-agents.ts"
 import { credentialsOf } from "./credentials.ts"
 import { freeCall } from "./free-call.ts"
 import type { ModelHost } from "./model-host.ts"
@@ -83,7 +84,14 @@ export const proxyRoutes = ({ hosts, transport, bodyBytes }: ProxySettings): Rea
   const answer = (incoming: Incoming, name: string, find: (host: ModelHost) => Either.Either<Target, Refusal>) => {
     const host = hosts.get(name)
     const refusing = (deniedStatus?: number) => (failure: HttpFailure | Refusal) =>
-      Effect.as(logOutage(failure), refusalReply(refusalOf(failure), host?.dialect ?? "openai", deniedStatus))
+      Effect.as(
+        logOutage(failure),
+        refusalReply(refusalOf(failure), {
+          dialect: host?.dialect ?? "openai",
+          agent: codingAgentOf(incoming),
+          deniedStatus,
+        }),
+      )
     // Only an agent is told which upstreams there are.
     const missed = (refusal: Refusal) =>
       Effect.catchAll(Effect.zipRight(agentOf(incoming, Access.authenticate), Effect.fail(refusal)), refusing())

@@ -1,6 +1,6 @@
 import type { ModelInfo, ModelPrice, Provider } from "@pydantic/genai-prices"
 
-/** Dollars per million tokens, as each model's own page gave them in December 2026. */
+/** Dollars per million tokens, as published in December 2026. docs/model-prices.md gives the sources. */
 interface Published {
   readonly input: number
   readonly cached: number
@@ -88,7 +88,7 @@ export const SUPPLEMENT: ReadonlyArray<Pick<Provider, "id" | "models">> = [
     id: "openai",
     models: [
       gpt("gpt-6.1-terra", { input: 1, cached: 0.05, output: 5, tiers: [...FAST, ["flex", 0.5]] }),
-      gpt("gpt-6.2-astra", { input: 8, cached: 0.4, output: 40, tiers: FAST }),
+      gpt("gpt-6.2-astra", { input: 8, cached: 0.4, output: 40, tiers: [...FAST, ...ULTRAFAST] }),
       gpt("gpt-6.2-sol", { input: 2, cached: 0.1, output: 10, tiers: [...FAST, ...ULTRAFAST] }),
       gpt("gpt-6.3-astra", { input: 8, cached: 0.4, output: 40, tiers: FAST }),
     ],

@@ -58,6 +58,7 @@ const agentWords = ({ subject, agentId, summary, payload, metadata }: Action) =>
     // NullSpend's clients put a proposal's summary in its metadata.
     ...field(SUMMARY_NAME[subject.kind], summary ?? metadata?.summary, 2100),
     ...field("Merchant", request?.merchant),
+    ...field("Model", request?.model),
     ...field("Category", request?.category),
     ...field("Agent", agentId),
     ...field("Payload", subject.kind === "proposal" && JSON.stringify(payload), 3000),

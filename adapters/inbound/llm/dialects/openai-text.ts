@@ -117,7 +117,7 @@ const BILLED_ITEMS = new Set<unknown>(["web_search_call", "file_search_call", "i
 const LAST_EVENTS = ["response.completed", "response.incomplete", "response.failed"]
 
 export const responses: Api = {
-  // Codex hides the body of a 429, and with it the reason.
+  // Codex hides the body of a 429, and with it the reason. It may come through a relay that hides who it is.
   deniedStatus: 400,
 
   read: (body, setting) =>

@@ -305,6 +305,25 @@ describe("on a server started with SPENDGATE_OWNER_KEY", () => {
       )
       expect(codex.texts[2]).toBe(`export SPENDGATE_API_KEY=${codex.key}`)
     })
+
+    it("checks a coding agent's first call against the policy and the budgets, and holds nothing", async () => {
+      const problems = async (args) =>
+        JSON.parse((await run(`connect ${args} --json`, env)).stdout).check.findings.map(
+          ({ problem, command }) => `${problem} ${command}`,
+        )
+      const before = await server.owner("GET", "/policy")
+      await server.owner("PUT", "/policy", {})
+      expect(await problems("codex")).toEqual([expect.stringMatching(/no price.* prices set codex-auto-review /)])
+      const small = await server.owner("POST", "/budgets", { entity_type: "session", limit: 2 })
+      expect(await problems("claude-code")).toEqual([expect.stringMatching(/would be blocked.* --output-cap fit$/)])
+      expect(await problems("claude-code --output-cap fit")).toEqual([])
+      await server.owner("DELETE", `/budgets/${small.id}`)
+      await server.owner("PUT", "/policy", { rules: [{ name: "no opus", effect: "block", model: "claude-opus-*" }] })
+      expect(await problems("claude-code")).toEqual([expect.stringMatching(/"no opus" blocks this spend. null$/)])
+      expect((await problems("codex"))[0]).toContain("unattended allowance")
+      await server.owner("PUT", "/policy", before)
+      expect((await server.owner("GET", "/spends?source=llm")).data).toEqual([])
+    })
   })
 })
 
@@ -331,6 +350,19 @@ describe("at a terminal", () => {
     const { code, screen } = await onTerminal("freeze", env, "Owner key: ", ` ${server.ownerKey}\r`)
     expect([code, screen]).toEqual([0, expect.stringContaining("NOT frozen")])
     expect(screen).not.toContain("sg_owner_")
+  })
+
+  it("offers to lower a coding agent's cap to a small budget, and does so only after a yes", async () => {
+    await server.owner("POST", "/budgets", { entity_type: "api_key", limit: 2, reset_interval: "minutely" })
+    for (const [answer, cap] of [
+      ["\r", undefined],
+      ["y\r", "fit"],
+    ]) {
+      const withKey = { ...env, SPENDGATE_OWNER_KEY: server.ownerKey }
+      const { code, screen } = await onTerminal("connect claude-code", withKey, "[y/N] ", answer)
+      expect([code, screen]).toEqual([0, expect.stringMatching(/sg_live_.*holds about \$2.6/s)])
+      expect((await server.owner("GET", "/policy")).output_cap).toBe(cap)
+    }
   })
 
   it.each(["\x03", "\x04"])("gives up on %j", async (key) => {

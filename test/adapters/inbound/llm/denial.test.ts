@@ -5,7 +5,7 @@ import { NEVER } from "../../../../ports/model/budget.ts"
 
 const line = (resetInterval, endMs, spentMicros, heldMicros, limitMicros = 100) =>
   lineOf(
-    { entityType: "org", resetInterval, limitMicros },
+    { entityId: "*", entityType: "org", resetInterval, limitMicros },
     { label: "org:", endMs, spentMicros, heldMicros, raisedMicros: 0 },
   )
 
@@ -22,7 +22,11 @@ it.each([
   ],
 ])("advises a retry only if it can help: %s", (_, refusedBy, code, retryAfter) => {
   const decision = { verdict: "block", reasonCodes: ["over_budget"], reasons: [], checkedAtMs: 0, lines: [], refusedBy }
-  const denial = denialOf(decision, { heldMicros: 50, product: { model: "m" }, size: { outputCap: 1 } }, "")
+  const denial = denialOf(
+    decision,
+    { heldMicros: 50, policy: {}, product: { model: "m" }, size: { outputCap: 1, leastCap: null } },
+    "",
+  )
   expect([denial.code, denial.retry, denial.headers["Retry-After"]]).toEqual([
     code,
     retryAfter !== undefined,

@@ -1,0 +1,68 @@
+import { afterAll, beforeAll, beforeEach, expect, it } from "vitest"
+import { startNode } from "../../../support/hosts.ts"
+import { HELLO, startProxy } from "../../../support/llm.ts"
+
+const CLAUDE = { "user-agent": "claude-cli/2.1.358 (external, sdk-cli)" }
+const CODEX = { "user-agent": "codex_exec/0.177.3" }
+
+let proxy
+beforeAll(async () => {
+  proxy = await startProxy(startNode)
+})
+beforeEach(() => proxy.setPolicy())
+afterAll(() => proxy.stop())
+
+/** A call that holds $100, or $40.96 at the least cap. */
+const message = (agent, headers, model = "cents") =>
+  agent.post("/v1/messages", { model, max_tokens: 10_000, messages: HELLO }, headers)
+
+const response = (agent, headers, model = "cents") =>
+  agent.post("/v1/responses", { model, max_output_tokens: 10_000, input: "Hi" }, headers)
+
+it("gives each coding agent its own status, with the link first, and other clients the released one", async () => {
+  await proxy.setPolicy({ rules: [{ name: "ask", effect: "ask_human", source: "llm" }] })
+  const agent = await proxy.agent()
+  const link = `${proxy.server.url}/app/#/inbox`
+  const linkFirst = expect.stringMatching(`^${link} - SpendGate needs a human's approval for this call to cents`)
+  const released = { error: { message: expect.stringMatching(`^SpendGate needs .* at ${link} \\. Then send`) } }
+
+  expect(await message(agent)).toMatchObject({ status: 403, body: released })
+  expect(await response(agent)).toMatchObject({ status: 400, body: released })
+  const claude = await message(agent, CLAUDE)
+  expect(claude).toMatchObject({ status: 429, body: { error: { code: "approval_pending", message: linkFirst } } })
+  expect(claude.headers.get("x-should-retry")).toBe("false")
+  for (const headers of [CODEX, { "user-agent": "an-editor/1", "x-codex-turn-metadata": "{}" }])
+    expect(await response(agent, headers)).toMatchObject({ status: 400, body: linkFirst })
+})
+
+it.each([
+  ["as_sent", 50, "never fit the minutely budget .* lowered to fit: spendgate policy update --output-cap fit$"],
+  ["as_sent", 40, "never fit .* at least \\$100.00: spendgate budgets update \\S+ --limit 100$"],
+  ["fit", 40, "never fit .* at least \\$40.96: spendgate budgets update \\S+ --limit 41$"],
+])("says that a call can never fit, and what mends that: %s, $%d", async (output_cap, limit, told) => {
+  await proxy.setPolicy({ output_cap })
+  const { status, headers, body } = await message(await proxy.agent({ limit, reset_interval: "minutely" }))
+  expect([status, headers.get("retry-after"), body.error.message]).toEqual([429, null, expect.stringMatching(told)])
+  expect(body.error.message).not.toContain("resets")
+})
+
+it("says when a full budget resets, and offers fit only if that would get the call through", async () => {
+  const agent = await proxy.agent({ limit: 100, reset_interval: "yearly" })
+  await proxy.setPolicy({ rules: [{ name: "all", effect: "approve", skip_allowance: true }] })
+  const spend = async (amount) => agent.post(`/v1/spends/${(await agent.spend(amount)).spend_id}/settle`, { amount })
+  await spend(50)
+  expect((await message(agent)).body.error.message).toMatch(/It resets at .* --output-cap fit$/)
+  await spend(10)
+  expect((await message(agent)).body.error.message).toMatch(/It resets at \S+$/)
+})
+
+it("names the model in a request for more budget", async () => {
+  const { body } = await message(await proxy.agent({ limit: 1, policy: "soft_block" }))
+  const { data } = await proxy.server.owner("GET", "/actions")
+  expect(data.find(({ id }) => id === body.error.details.action_id).agent_words.summary).toContain("a call to cents")
+})
+
+it.each(["x; rm -rf ~", "$(id)", "--data=/x", "a\x1b[2Jb"])("keeps the name %j out of a command", async (model) => {
+  const { body } = await response(await proxy.agent(), CODEX, model)
+  expect(body).toMatch(/^\P{Cc}*: spendgate prices set MODEL --input USD --output USD$/u)
+})
