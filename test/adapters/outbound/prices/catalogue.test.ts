@@ -74,7 +74,9 @@ describe("a stored catalogue", () => {
       1,
     )
     const { prices } = await storing(document)
-    const found = await Promise.all(["gpt-4o", "gpt-6.3-astra", "gpt-4.1", "gpt-6.2-sol"].map((id) => listing(prices, id)))
+    const found = await Promise.all(
+      ["gpt-4o", "gpt-6.3-astra", "gpt-4.1", "gpt-6.2-sol"].map((id) => listing(prices, id)),
+    )
     expect(found.map(({ origin }) => origin.catalogue)).toEqual(["stored", "stored", "built_in", "supplement"])
     expect(found[0].rates.input).toBe(3)
     expect((await listing(cataloguePrices(), "gpt-4o")).rates.input).toBe(2.5)
