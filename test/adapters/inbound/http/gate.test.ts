@@ -179,7 +179,7 @@ describe.each(HOSTS)("the gate's routes on $name", ({ start }) => {
       400,
       /^entity_id: must be the id of an agent key/,
     ],
-    ["PATCH", "/v1/admin/budgets/nope", { reset_interval: "daily" }, 400, /use limit, policy$/],
+    ["PATCH", "/v1/admin/budgets/nope", { entity_id: "other" }, 400, /use limit, name/],
     ["PATCH", "/v1/admin/budgets/nope", { limit: 1 }, 404, /no budget with id "nope"/],
     ["PUT", "/v1/admin/policy", { rules: [{ name: "a", effect: "deny" }] }, 400, /^rules\[0\]\.effect: must be one of/],
     ["GET", "/v1/admin/spends?from=2026-02-30", undefined, 400, /^from: must be an ISO 8601/],
