@@ -3,11 +3,9 @@ import * as Either from "effect/Either"
 import { prefixOf } from "../../../core/access/authenticate.ts"
 import { type ConfigPlan, planConfig } from "../../../core/config/plan.ts"
 import { configOf } from "../../../core/config/print.ts"
-import { diffPolicies } from "../../../core/policy/diff.ts"
 import { verifyPolicy } from "../../../core/policy/verify.ts"
 import { formatMicros } from "../../../ports/model/money.ts"
 import type { Problem } from "../../../ports/model/parser.ts"
-import type { Policy } from "../../../ports/model/policy.ts"
 import { SpendGateError } from "../../sdk/client/call.ts"
 import { command, type Family } from "./command.ts"
 import { asYaml, readConfigFile } from "./config-file.ts"
@@ -18,6 +16,7 @@ import type { Host } from "./host.ts"
 import { argument, data, flag, json } from "./options.ts"
 import { type Lines, show } from "./output.ts"
 import { asOwner, ownerCommand } from "./owner.ts"
+import { whatLoosens } from "./policy-study.ts"
 
 /** A file that breaks its own expectations is as mistaken as one that cannot be read. */
 const brokenExpectation = ({ after: policy }: ConfigPlan["policy"], host: Host): Problem | null => {
@@ -31,11 +30,6 @@ const brokenExpectation = ({ after: policy }: ConfigPlan["policy"], host: Host):
     rule: `is broken: a spend of ${formatMicros(breach.amountMicros)} gets ${breach.verdict} (${breach.reasonCodes.join(", ")})`,
   }
 }
-
-const whatLoosens = async (old: Policy, next: Policy, microThresholdUsd: number): Promise<Lines> =>
-  Either.getOrElse(diffPolicies(old, next, { microThresholdUsd }), () => [])
-    .filter(({ loosens }) => loosens)
-    .map((change) => `Looser: ${change.before.verdict} becomes ${change.after.verdict}`)
 
 const reviewOf = async (plan: ConfigPlan, host: Host): Promise<Review> => {
   const { changes, unlisted, policy } = plan
