@@ -26,7 +26,8 @@ const failureOf = (thrown: unknown): RemoteFailure | Forbidden => {
     .find((each) => /^\w{6,64}$/.test(each) && each !== "undefined")
   if (name === "AuthorizationResponseError")
     return new Forbidden({ message: `Your provider did not sign you in (${cause}).` })
-  if (name === "TypeError" || code === "OAUTH_TIMEOUT")
+  // A failed fetch is a TypeError on Node. On workerd it is a plain error, which the library wraps with no code.
+  if (name === "TypeError" || (name === "ClientError" && code === undefined) || code === "OAUTH_TIMEOUT")
     return new RemoteFailure({ message: "The sign-in provider cannot be reached. A key still signs you in." })
   const advice = ADVICE[cause ?? ""] ?? "If it happens again, the operator should check OIDC_ISSUER."
   return new RemoteFailure({ message: `The sign-in provider's answer was not accepted (${cause}). ${advice}` })
