@@ -17,6 +17,7 @@ import {
   KEY_FIELDS,
   type KeySettings,
   type Pair,
+  picked,
   same,
 } from "./state.ts"
 import { exceptedIn, isAsStrict, limitOf, sameEntities, stopsNothing, tightenedIn } from "./strictness.ts"
@@ -73,7 +74,11 @@ const actionOf = <A>({ before, after }: Pair<A>) => (before === null ? "create" 
 
 const budgetFields = ({ before, after }: Pair<BudgetSettings>): ReadonlyArray<FieldChange> => {
   const shown = (budget: BudgetSettings | null) => {
-    const { entity_limits: _, name, ...fields } = budget === null ? {} : before && after ? budget : briefBudget(budget)
+    const {
+      entity_limits: _,
+      name,
+      ...fields
+    } = budget === null ? {} : before && after ? picked(budget, BUDGET_FIELDS) : briefBudget(budget)
     return before && after ? { name, ...fields } : fields
   }
   const sides = [before, after].filter((side) => side !== null)
