@@ -105,6 +105,8 @@ const describe = (event: JournalEvent): readonly [summary: string, detail: (type
       return ["Signed out", {}]
     case "clock.reset":
       return ["Took the ledger's clock back", {}]
+    case "tools.discovered":
+      return [`Named ${event.count} tool(s) of an MCP server`, { server: event.server, count: event.count }]
     case "object.stored":
       return [`Stored an object at ${event.upstream}`, { upstream: event.upstream, id: event.id }]
     case "model.unpriced": {

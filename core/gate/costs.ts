@@ -21,7 +21,7 @@ const spendOf = (agent: ApiKey, cost: ReportedCost, attributed: Attributed, nowM
   id: newId("spend", nowMs),
   revision: 0,
   keyId: agent.id,
-  source: "report",
+  source: cost.source ?? "report",
   status: "settled",
   amountMicros: cost.amountMicros,
   heldMicros: 0,
@@ -59,7 +59,11 @@ const recordAs = Effect.fnUntraced(function* (agent: ApiKey, costs: ReadonlyArra
       const attribution = { ...NO_ATTRIBUTION, category: "api_call", sessionId, customer, tags }
       const name = `cost:${JSON.stringify([usage.provider, idempotencyKey])}`
       const receipt = idempotencyKey === null ? null : { keyId: agent.id, name, fingerprint: yield* digestOf(cost) }
-      return { cost, receipt, attributed: attribute(agent, attribution, classifyMerchant(usage.provider)) }
+      return {
+        cost,
+        receipt,
+        attributed: attribute(agent, attribution, classifyMerchant(cost.merchant ?? usage.provider)),
+      }
     }),
   )
   const query = {

@@ -6,6 +6,7 @@ import { layerOf, type Methods, serviceOr, traced } from "../ledger/service.ts"
 import { authorize } from "./authorize.ts"
 import { closeMetered, closeSpend, correctSpend, getSpend } from "./close.ts"
 import { reportCosts } from "./costs.ts"
+import { endOutsideCalls } from "./outside-calls.ts"
 import { toolAccess } from "./tool-access.ts"
 
 const useCases = traced("Gate", {
@@ -17,6 +18,7 @@ const useCases = traced("Gate", {
   correct: correctSpend,
   get: getSpend,
   recordCosts: reportCosts,
+  endOutsideCalls,
   toolAccess,
 })
 

@@ -67,7 +67,7 @@ const edited = Effect.fnUntraced(function* ({ standing }: Moment, edit: (policy:
 })
 
 /** The result has `warnings` if there are any. They are not stored. */
-const editPolicy = (owner: Caller, edit: (policy: Policy) => Policy) =>
+export const editPolicy = (owner: Caller, edit: (policy: Policy) => Policy) =>
   administer(
     owner,
     "configure",

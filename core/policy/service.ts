@@ -7,6 +7,7 @@ import { layerOf, type Methods, serviceOr, traced } from "../ledger/service.ts"
 import { resetClock } from "./clock.ts"
 import { addRule, allowAction, getPolicy, isFrozen, replacePolicy, setFrozen } from "./edit.ts"
 import { currentExposure } from "./exposure.ts"
+import { noteTools, priceTool, toolPrices } from "./tool-prices.ts"
 
 const useCases = traced("Policies", {
   get: getPolicy,
@@ -16,6 +17,9 @@ const useCases = traced("Policies", {
   isFrozen,
   setFrozen,
   resetClock,
+  noteTools,
+  toolPrices,
+  priceTool,
   exposure: (who: Caller, hours: number) => Effect.zipRight(can(who, "read_all"), currentExposure(hours)),
 })
 

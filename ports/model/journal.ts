@@ -61,6 +61,7 @@ export type JournalEvent =
   | { readonly type: "action.progressed"; readonly actionId: string; readonly status: ActionStatus }
   | { readonly type: "key.created" | "key.updated" | "key.revoked" | "key.rotated"; readonly key: ApiKey }
   | { readonly type: "key.signed_out" | "clock.reset" }
+  | { readonly type: "tools.discovered"; readonly server: string; readonly count: number }
   | { readonly type: "object.stored"; readonly upstream: string; readonly id: string }
   | {
       readonly type: "budget.created" | "budget.updated" | "budget.deleted"

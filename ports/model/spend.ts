@@ -115,6 +115,9 @@ export interface ReportedCost {
   readonly tags: Tags
   readonly estimated: boolean
   readonly idempotencyKey: string | null
+  /** For a call that should have had a hold. By default the source is `report`, and the merchant the provider. */
+  readonly source?: "api" | undefined
+  readonly merchant?: string | undefined
 }
 
 export interface Spend extends Attribution {

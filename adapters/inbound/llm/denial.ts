@@ -27,7 +27,7 @@ export const budgetHeaders = (lines: ReadonlyArray<BudgetLine>): Record<string, 
 }
 
 /** NullSpend's five denials, which its SDKs tell apart by code. */
-const budgetDenial = ({ budget, counter, entityId, limitMicros }: BudgetLine, amountMicros: Micros) => {
+export const budgetDenial = ({ budget, counter, entityId, limitMicros }: BudgetLine, amountMicros: Micros) => {
   const used = usedMicros(counter)
   const figures = { budget_limit_microdollars: limitMicros, budget_spend_microdollars: used }
   if (budget.resetInterval === "minutely") {

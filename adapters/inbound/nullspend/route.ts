@@ -39,7 +39,14 @@ interface Answer<A> {
   readonly replayed?: boolean
 }
 
+/** A refusal in a shape of the route's own. */
+interface Refused {
+  readonly status: number
+  readonly body: { readonly error: object }
+}
+
 interface Extras {
+  readonly incoming: Incoming
   readonly idempotencyKey: string | undefined
   readonly parameters: ReadonlyArray<readonly [name: string, value: string]>
 }
@@ -48,28 +55,30 @@ type Declaration = Omit<Endpoint, "access" | "query"> & {
   readonly query?: Schema.Schema.AnyNoContext & { readonly fields: object }
 }
 
-/** An agent's route under NullSpend's conventions: its error envelope and headers, and unknown fields dropped. */
+/** A route, for agents unless it names a deed, under NullSpend's conventions: its error envelope and headers, and unknown fields dropped. */
 export const nullspendRoute = <const D extends Declaration>(
   declaration: D,
-  handler: (call: Call<D & Pick<Endpoint, "access">> & Extras) => Handled<Answer<Decoded<D & Endpoint, "reply">>>,
+  handler: (
+    call: Call<D & Pick<Endpoint, "access">> & Extras,
+  ) => Handled<Answer<Decoded<D & Endpoint, "reply">> | Refused>,
 ): Route => {
   const { query: querySchema = Schema.Struct({}), body: bodySchema } = declaration
   const parseQuery = queryParser(querySchema)
   const parseBody = bodySchema && parser(bodySchema, { unknownFields: "ignore" })
   const answer = Effect.fnUntraced(function* (incoming: Incoming, id: string) {
-    const key = yield* callerOf(incoming, "spend")
+    const key = yield* callerOf(incoming, declaration.deed ?? "spend")
     const parameters = [...new URLSearchParams(incoming.search)]
     const known = parameters.filter(([name]) => Object.hasOwn(querySchema.fields, name))
     const query = yield* parseQuery({ ...incoming, search: `?${new URLSearchParams(known)}` })
     const body = parseBody && (yield* parseBody(yield* readJson(incoming, LARGE_BODY)))
     const idempotencyKey = parseBody && (yield* idempotencyKeyOf(incoming))
-    return yield* handler({ key, id, query, body, idempotencyKey, parameters })
+    return yield* handler({ key, id, query, body, idempotencyKey, parameters, incoming })
   })
   return {
-    endpoint: { ...declaration, access: "agent" },
+    endpoint: { ...declaration, access: (declaration.deed ?? "read_costs") === "read_costs" ? "agent" : "owner" },
     handle: (incoming, id) =>
       Effect.matchEffect(answer(incoming, id), {
-        onSuccess: ({ body, status = declaration.status ?? 200, replayed }) =>
+        onSuccess: ({ body, status = declaration.status ?? 200, replayed }: Answer<unknown>) =>
           Effect.succeed(
             json(status, body, { ...headersFor(incoming), ...(replayed && { "X-Idempotent-Replayed": "true" }) }),
           ),

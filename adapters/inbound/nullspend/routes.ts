@@ -2,7 +2,9 @@ import type { Route } from "../http/route.ts"
 import { actionRoutes } from "./actions.ts"
 import { budgetRoutes } from "./budgets.ts"
 import { costRoutes } from "./costs.ts"
+import { mcpProxyRoutes } from "./mcp-proxy.ts"
 import { summaryAsMapsRoute, summaryRoute } from "./summary.ts"
+import { toolCostRoutes } from "./tool-costs.ts"
 
 const shared = [...actionRoutes, ...budgetRoutes, ...costRoutes]
 
@@ -20,5 +22,7 @@ const forMcpServer = ({ endpoint, handle }: Route): Route => ({
 export const nullspendRoutes: ReadonlyArray<Route> = [
   ...shared,
   summaryRoute,
+  ...mcpProxyRoutes,
+  ...toolCostRoutes,
   ...[...shared, summaryAsMapsRoute].map(forMcpServer),
 ]
