@@ -174,9 +174,9 @@ export const rejectAction = (who: Caller, id: string, { reason }: typeof Rejecti
   decideOn(who, id, (moment) => planRejection(moment, who, id, reason))
 
 /** For a button that may be stale: decides the action, or gives it as it stands if someone was faster or time ran out. */
-export const answerAction = (who: Caller, id: string, approves: boolean) =>
+export const answerAction = (who: Caller, id: string, approves: boolean, grant?: typeof Approval.Type) =>
   Effect.catchIf(
-    approves ? approveAction(who, id) : (rejectAction(who, id) as ReturnType<typeof approveAction>),
+    approves ? approveAction(who, id, grant) : (rejectAction(who, id) as ReturnType<typeof approveAction>),
     ({ code }) => code === "invalid_action_transition" || code === "action_expired",
     () => findAction(who, id),
   )

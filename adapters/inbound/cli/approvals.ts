@@ -1,6 +1,7 @@
 import { ACTION_STATUSES } from "../../../ports/model/action.ts"
 import { toMicros, toUsd } from "../../../ports/model/money.ts"
 import type { ReplyOf } from "../../sdk/client/call.ts"
+import { NO_CAP } from "../../wire/no-cap.ts"
 import { scopeOf } from "./budgets.ts"
 import type { Family } from "./command.ts"
 import { gather, moreAfter, paging } from "./lists.ts"
@@ -12,24 +13,31 @@ import { penaltiesText } from "./penalties.ts"
 type Action = ReplyOf<"POST /v1/admin/actions/:id/approve">
 
 const askOf = ({ amount, spend, increase }: Action): string => {
+  const { tool, amount_unknown } = spend?.request ?? {}
+  if (tool !== undefined) {
+    const cost = amount === null ? "an unknown amount" : `${amount_unknown ? "an estimated " : ""}${usd(amount)}`
+    return `${cost} by ${cut(JSON.stringify(tool.name), 80)} on ${tool.server}`
+  }
   if (amount === null) return "an action"
   if (increase !== null) return `${usd(increase.granted ?? amount)} more for the budget of ${increase.entity_type}`
   const model = spend?.request.model ? ` for ${cut(spend.request.model, 80)}` : ""
   return `${usd(amount)} at ${cut(spend?.merchant ?? "no named merchant", 120)}${model}`
 }
 
-const budgetLine = ({ amount, increase }: Action, line: Action["budgets"][number]): string => {
+const budgetLine = ({ amount, increase, spend }: Action, line: Action["budgets"][number]): string => {
   const changeMicros = toMicros(amount ?? 0, "ceil")
   const micros = (usd: number) => toMicros(usd, "floor")
   const leftMicros = micros(line.limit) + micros(line.raised) - micros(line.spent) - micros(line.held)
   const afterMicros = leftMicros + (increase === null ? -changeMicros : changeMicros)
   const after = afterMicros < 0 ? `${usd(toUsd(-afterMicros))} over` : `${usd(toUsd(afterMicros))} left`
   const budget = `${usd(line.limit)} ${line.reset_interval ?? "in total"} for ${cut(scopeOf(line), 80)}`
-  return `${budget}: ${usd(line.remaining)} left now, ${after} if approved`
+  return `${budget}: ${usd(line.remaining)} left now${spend?.request.amount_unknown ? "" : `, ${after} if approved`}`
 }
 
 /** As JSON strings, so that where the agent's words end is never in doubt. */
 const agentWords = ({ spend, agent_words: words, kind }: Action): Lines => {
+  // Whole, since it is these very arguments that are approved.
+  if (spend?.request.tool) return `arguments ${JSON.stringify(spend.request.tool.arguments, null, 2)}`.split("\n")
   const said = spend
     ? { purpose: spend.request.purpose, category: spend.request.category, merchant: spend.request.merchant }
     : { summary: words.summary, ...(kind === "proposal" && { type: words.type, payload: words.payload }) }
@@ -43,6 +51,7 @@ const labelled = (label: string, lines: Lines) => lines.map((line, at) => [at ==
 
 const card = (action: Action): Lines => {
   const { spend } = action
+  const unknown = spend?.request.amount_unknown === true
   const minutesLeft = Math.max(0, Math.ceil((Date.parse(action.expires_at) - Date.now()) / 60_000))
   return [
     `${action.key_label ?? action.key_id} asks for ${askOf(action)}`,
@@ -50,13 +59,14 @@ const card = (action: Action): Lines => {
       aligned([
         ["Id", action.id],
         ["Expires", `in ${minutesLeft} min, at ${utc(action.expires_at)}`],
-        ...labelled("Score", spend ? [`${spend.score} of 100${penaltiesText(spend.penalties)}`] : []),
+        ...labelled("Score", spend && !unknown ? [`${spend.score} of 100${penaltiesText(spend.penalties)}`] : []),
         ...labelled("Why", spend?.reasons ?? []),
         ...labelled(
           "Budget",
           action.budgets.map((line) => budgetLine(action, line)),
         ),
         ...labelled("Agent says", agentWords(action)),
+        ...labelled("To approve", unknown ? [`add --amount USD. ${NO_CAP}`] : []),
       ]),
     ),
     "",
@@ -96,8 +106,12 @@ const id = argument("id", "The action's id.")
 
 const decided = (verb: string) => (action: Action) => {
   const lasting = action.increase?.permanent ? ", permanently" : ", this period"
+  const uncapped = action.spend?.request.amount_unknown === true && action.status === "approved"
   const granted = action.increase !== null && action.status === "approved"
-  return [`${verb} ${askOf(action)}${granted ? lasting : ""}, asked by ${action.key_label ?? action.key_id}.`]
+  return [
+    `${verb} ${askOf(action)}${granted ? lasting : ""}, asked by ${action.key_label ?? action.key_id}.`,
+    ...(uncapped ? [NO_CAP] : []),
+  ]
 }
 
 const approve = ownerCommand(
@@ -107,7 +121,12 @@ const approve = ownerCommand(
     examples: ["ID", "ID --amount 20 --permanent"],
     takes: {
       id,
-      amount: optional(dollars("amount", "For a budget increase: grant this much instead.")),
+      amount: optional(
+        dollars(
+          "amount",
+          "For a budget increase: grant this much instead. For a tool call of unknown amount: hold this much, which does not cap the call.",
+        ),
+      ),
       permanent: flag("permanent", "For a budget increase: raise the limit for good, not only this period."),
     },
   },

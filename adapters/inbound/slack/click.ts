@@ -1,16 +1,21 @@
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { Access } from "../../../core/access/service.ts"
+import { Approval } from "../../../core/approvals/decide.ts"
 import { Approvals } from "../../../core/approvals/service.ts"
 import { inBackground } from "../../../ports/background.ts"
 import { Deployment } from "../../../ports/deployment.ts"
+import { invalid } from "../../../ports/model/errors.ts"
 import { ID_PREFIX } from "../../../ports/model/id.ts"
+import { parser } from "../../../ports/model/parser.ts"
 import { DeliveryFailed } from "../../../ports/notifier.ts"
 import { message, section } from "../../wire/slack/blocks.ts"
-import { APPROVE, closedRequest, REJECT } from "../../wire/slack/message.ts"
+import { AMOUNT, APPROVE, closedRequest, REJECT } from "../../wire/slack/message.ts"
+import { readAmount } from "../cli/amount.ts"
 import { logOutage } from "../http/message.ts"
 
 /** Slack shows an error unless a click is acknowledged in 3 s. */
@@ -23,7 +28,22 @@ const Click = Schema.Struct({
   user: Schema.Struct({ id: Short, username: Schema.optional(Short), name: Schema.optional(Short) }),
   actions: Schema.Tuple(Schema.Struct({ action_id: Schema.Literal(APPROVE, REJECT), value: Short })),
   response_url: Schema.optional(Schema.String),
+  state: Schema.optional(Schema.Unknown),
 })
+
+const typedIn = Schema.decodeUnknownOption(
+  Schema.Struct({ values: Schema.Struct({ [AMOUNT]: Schema.Struct({ [AMOUNT]: Schema.Struct({ value: Short }) }) }) }),
+)
+
+const parseApproval = parser(Approval)
+
+/** Only a request of unknown amount has a field to type one in. */
+const grantIn = (state: unknown) => {
+  const typed = Option.getOrUndefined(typedIn(state))?.values[AMOUNT][AMOUNT].value.trim()
+  if (!typed) return Either.right({})
+  const read = Either.mapLeft(readAmount(typed), (why) => invalid("amount", why))
+  return Either.flatMap(read, (amount) => parseApproval({ amount }))
+}
 
 const clickIn = Schema.decodeUnknownOption(Click)
 
@@ -34,7 +54,10 @@ const aside = (text: string) => ({
   replace_original: false,
 })
 
-const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { user, actions }: typeof Click.Type) {
+const decide = Effect.fnUntraced(function* (
+  approvers: ReadonlySet<string>,
+  { user, actions, state }: typeof Click.Type,
+) {
   const { publicUrl } = yield* Deployment
   const [{ action_id: choice, value }] = actions
   const id = ID_PREFIX.action + value
@@ -45,7 +68,11 @@ const decide = Effect.fnUntraced(function* (approvers: ReadonlySet<string>, { us
         `slack: ignored a click by ${JSON.stringify(user.id)}, who is on no key and not in SLACK_APPROVERS`,
       ),
     ),
-    Effect.flatMap((who) => Approvals.answer(who, id, choice === APPROVE)),
+    Effect.flatMap((who) =>
+      choice === APPROVE
+        ? Effect.flatMap(grantIn(state), (grant) => Approvals.answer(who, id, true, grant))
+        : Approvals.answer(who, id, false),
+    ),
     Effect.tapError(logOutage),
     Effect.match({
       onSuccess: (action) => ({ ...closedRequest(action, publicUrl), replace_original: true }),

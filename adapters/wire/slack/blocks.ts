@@ -39,6 +39,15 @@ export const button = (
   rest: { readonly value: string; readonly style: "primary" | "danger" } | { readonly url: string },
 ): Block => ({ type: "button", action_id: actionId, text: plain(label), ...rest })
 
+/** What is typed here comes with a click on any button of the message, under this id twice. */
+export const textInput = (id: string, label: string, hint: string): Block => ({
+  type: "input",
+  block_id: id,
+  label: plain(label),
+  hint: plain(hint),
+  element: { type: "plain_text_input", action_id: id, max_length: 30 },
+})
+
 export const buttonRow = (elements: ReadonlyArray<Block>): ReadonlyArray<Block> =>
   elements.length === 0 ? [] : [{ type: "actions", elements }]
 

@@ -1,3 +1,4 @@
+import { hasUnknownAmount } from "../../../core/approvals/authority.ts"
 import { describeLine, usedMicros } from "../../../core/budgets/lines.ts"
 import { type Action, asOf } from "../../../ports/model/action.ts"
 import type { BudgetLine } from "../../../ports/model/budget.ts"
@@ -7,11 +8,13 @@ import type { Actor } from "../../../ports/model/key.ts"
 import { formatMicros } from "../../../ports/model/money.ts"
 import type { Delivery } from "../../../ports/notifier.ts"
 import { dashboardLink } from "../link.ts"
+import { NO_CAP } from "../no-cap.ts"
 import { describeWarning } from "../warning.ts"
-import { button, buttonRow, header, message, note, type SlackMessage, section, timeNote } from "./blocks.ts"
+import { button, buttonRow, header, message, note, type SlackMessage, section, textInput, timeNote } from "./blocks.ts"
 
 export const APPROVE = "approve_action"
 export const REJECT = "reject_action"
+export const AMOUNT = "amount"
 
 export interface MessageSettings {
   readonly publicUrl: string | null
@@ -25,8 +28,11 @@ const askerOf = ({ keyId, keyLabel }: Action) => keyLabel ?? keyId
 
 const asked = ({ subject, type }: Action): string => {
   switch (subject.kind) {
-    case "spend":
-      return `Spend ${formatMicros(subject.request.amountMicros)} at ${subject.merchant ?? "no named merchant"}`
+    case "spend": {
+      const { amountMicros, amountUnknown, tool } = subject.request
+      const amount = amountUnknown ? "an unknown amount" : formatMicros(amountMicros)
+      return `Spend ${amount} at ${subject.merchant ?? "no named merchant"}${tool ? `, by a tool call to ${tool.server}` : ""}`
+    }
     case "budget_increase": {
       const entity = subject.entityId === "*" ? subject.entityType : `${subject.entityType} ${subject.entityId}`
       return `Add ${formatMicros(subject.requestedMicros)} to the budget for ${entity}`
@@ -43,6 +49,7 @@ const beforeAndAfter = ({ subject }: Action, line: BudgetLine): string => {
     const lasting = line.budget.resetInterval === null ? "" : " until it resets"
     return `${now}. Its limit would be ${formatMicros(line.limitMicros + subject.requestedMicros)}${lasting}.`
   }
+  if (subject.kind === "spend" && subject.request.amountUnknown) return `${now}.`
   const leftMicros =
     line.limitMicros - usedMicros(line.counter) - (subject.kind === "spend" ? subject.request.amountMicros : 0)
   return `${now}. After this: ${formatMicros(Math.abs(leftMicros))} ${leftMicros < 0 ? "over" : "left"}.`
@@ -54,6 +61,10 @@ const agentWords = ({ subject, agentId, summary, payload, metadata }: Action) =>
   const request = subject.kind === "spend" ? subject.request : null
   const field = (name: string, value: unknown, limit = 400) =>
     typeof value === "string" && value !== "" ? [section([`${name}: ${value}`], limit)] : []
+  if (request?.tool) {
+    const { name, arguments: args } = request.tool
+    return [...field("Tool", name), ...field("Arguments", JSON.stringify(args), 3000)]
+  }
   return [
     // NullSpend's clients put a proposal's summary in its metadata.
     ...field(SUMMARY_NAME[subject.kind], summary ?? metadata?.summary, 2100),
@@ -71,7 +82,10 @@ const requestBlocks = (action: Action, lines: ReadonlyArray<BudgetLine>) => {
   const words = agentWords(action)
   const tightestFirst = lines.toSorted((a, b) => a.remainingMicros - b.remainingMicros)
   const budgets = tightestFirst.map((line) => beforeAndAfter(action, line))
-  const scored = subject.kind === "spend" ? [`Score: ${subject.score} of 100`, ...subject.reasons] : []
+  const scored =
+    subject.kind === "spend"
+      ? [...(hasUnknownAmount(action) ? [] : [`Score: ${subject.score} of 100`]), ...subject.reasons]
+      : []
   return [
     header(asked(action)),
     section([`Key: ${askerOf(action)}`, ...scored], 1500),
@@ -86,6 +100,8 @@ const outcomeOf = ({ status, subject, decidedBy, rejectionReason }: Action): str
   if (decidedBy === null) return "Expired with no decision."
   if (status === "rejected") return `Rejected by ${decidedBy}${rejectionReason ? `: ${rejectionReason}` : "."}`
   if (status === "expired") return `Approved by ${decidedBy}, but not used in time.`
+  if (subject.kind === "spend" && subject.request.amountUnknown)
+    return `Approved by ${decidedBy}, to count as ${formatMicros(subject.approvedMicros ?? 0)}.`
   if (subject.kind !== "budget_increase" || subject.grantedMicros === null) return `Approved by ${decidedBy}.`
   return `Approved by ${decidedBy}: ${formatMicros(subject.grantedMicros)} granted${subject.permanent ? " permanently" : ""}.`
 }
@@ -109,6 +125,9 @@ const openRequest = (action: Action, lines: ReadonlyArray<BudgetLine>, { publicU
   ]
   return message(`${askerOf(action)} needs approval. ${asked(action)}`, [
     ...requestBlocks(action, lines),
+    ...(clickable && hasUnknownAmount(action)
+      ? [textInput(AMOUNT, "To approve, give an amount in US dollars", NO_CAP)]
+      : []),
     ...buttonRow([...(clickable ? deciding : []), ...linkButtons(dashboardLink(publicUrl, "action.created"))]),
     ...(clickable ? [] : [note(`Decide in the dashboard, or with spendgate approvals. The id is ${action.id}.`)]),
     timeNote("Expires", action.expiresAtMs),
