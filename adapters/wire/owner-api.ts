@@ -21,6 +21,7 @@ import { OverviewReply } from "./overview.ts"
 import { CatalogueReply, CatalogueUpdate, PriceReply, TrialReply, UpdateReply } from "./prices.ts"
 import { ReportReply } from "./report.ts"
 import { SpendReply } from "./spend.ts"
+import { ToolReviewReply, ToolServerReply } from "./tool-review.ts"
 
 const owner = <const M extends Endpoint["method"], const P extends string, const S extends Partial<Endpoint>>(
   id: string,
@@ -231,6 +232,19 @@ export const ownerApi = {
     {
       query: Schema.Struct({ days: optional(Whole(1, 366), "How far back to look (7).") }),
       reply: ObservedReply,
+    },
+  ),
+  listToolServers: owner("listToolServers", "read_all", "GET", "/tool-servers", "The gated MCP servers.", {
+    reply: Schema.Struct({ data: Schema.Array(ToolServerReply) }),
+  }),
+  reviewToolServer: owner(
+    "reviewToolServer",
+    "configure",
+    "GET",
+    "/tool-servers/:id",
+    "A gated server's tools, with what the policy does for each. 502 if the server does not answer.",
+    {
+      reply: ToolReviewReply,
     },
   ),
   resetClock: owner(

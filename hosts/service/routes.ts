@@ -9,6 +9,7 @@ import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/h
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
 import { forOrigins } from "../../adapters/inbound/mcp/origins.ts"
 import { nullspendRoutes } from "../../adapters/inbound/nullspend/routes.ts"
+import { toolOwnerRoutes } from "../../adapters/inbound/tools/owner.ts"
 import { toolRoutes } from "../../adapters/inbound/tools/routes.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
 import { mcpOrigins } from "./mcp.ts"
@@ -33,6 +34,7 @@ export const handlerFrom = (
       ...nullspendRoutes,
       ...ownerRoutes,
       ...priceRoutes,
+      ...toolOwnerRoutes(tools),
       ...webRoutes,
       ...signOnRoutes,
       ...read(env, slackRoutes),

@@ -6,6 +6,7 @@ import { CLIENT_NAMES, CLIENTS, HABITS } from "./clients.ts"
 import type { Family } from "./command.ts"
 import { failed } from "./failure.ts"
 import { checkFirstCalls, describeCheck, type Finding } from "./first-call.ts"
+import { gatedServerNames, withGatedServers } from "./gated-servers.ts"
 import { DEFAULT_HOST, DEFAULT_PORT } from "./host.ts"
 import { identity, tagsFrom } from "./keys.ts"
 import { keywordArgument, optional, text } from "./options.ts"
@@ -51,9 +52,11 @@ export const connect: Family = [
       const program = { node: process.execPath, script: realpathSync(process.argv[1] ?? "") }
       const settings = typedOf({ on_unpriced, output_cap })
       if (Object.keys(settings).length > 0) await editPolicy(call, () => settings)
+      const gated = await gatedServerNames(call)
       // The key is shown once, so it is made only after everything that can still fail.
       const key = await call("POST /v1/admin/keys", { body: { label, user, tags: tagsFrom(tags) } })
-      const steps = CLIENTS[client]({ key: key.key, url, folder, program })
+      const connection = { key: key.key, url, folder, program }
+      const steps = withGatedServers(CLIENTS[client](connection), client, connection, gated)
       const needsServer = folder !== null && steps.some((step) => step.text.includes(url))
       const habits = HABITS[client]
       // Nothing may come between the key and the screen, not even a server too old to answer this.

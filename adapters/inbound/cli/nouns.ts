@@ -14,4 +14,5 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["policy", "Show, set, verify, compare and backtest", async () => (await import("./policy.ts")).policy],
   ["apply", "Make policy, budgets and keys match a file", async () => (await import("./config.ts")).apply],
   ["config", "Print them as such a file", async () => (await import("./config.ts")).config],
+  ["tools", "See what the policy does with a server's tools", async () => (await import("./tools.ts")).tools],
 ]
