@@ -5,6 +5,7 @@ import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
 import { resume } from "./resume.ts"
 import { largePolicy, nodeSpends, proxy, startUp, worker } from "./servers.ts"
+import { toolCall } from "./tool-call.ts"
 
 const BENCHMARKS = {
   scoring,
@@ -12,6 +13,7 @@ const BENCHMARKS = {
   nodeSpends,
   largePolicy,
   proxy,
+  toolCall,
   startUp,
   history,
   simulation,

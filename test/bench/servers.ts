@@ -4,9 +4,9 @@ import { BIN, launch, standIn, startNode, startWorker, tempFolder } from "../sup
 import { interleaved, load, request, SPEND, spendsOn, withFreshKeys } from "./load.ts"
 import { atLeast, atMost, figure } from "./row.ts"
 
-const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
+export const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
 
-const startBaseline = async (name, args, env) => {
+export const startBaseline = async (name, args, env) => {
   const { child, printed, exited } = launch(args, env, baseline(name))
   const [, url] = await printed(/listening on (\S+)\n/)
   return { url, stop: () => child.kill() && exited }
