@@ -1,4 +1,4 @@
-// npm run test:clients [vitest's arguments]: installs the agents and SDKs, then runs the suite with no network but loopback.
+// npm run test:clients [vitest's arguments]: installs the outside programs, then runs the suite with no network but loopback.
 import { execFileSync, spawnSync } from "node:child_process"
 import { existsSync, mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -14,6 +14,8 @@ const SDKS = [
   "@ai-sdk/google@4.0.121",
   "zod@4.6.7",
 ]
+
+const TOOL_SERVERS = ["@stripe/mcp@0.2.5", "square-mcp-server@0.1.2", "@paypal/agent-toolkit@1.8.0"]
 
 // They are over 700 MB, so they are kept where neither `npm ci` nor a fresh clone has to fetch them again.
 const { cache } = envPaths("spendgate-tests", { suffix: "" })
@@ -38,7 +40,12 @@ const vitest = ["node_modules/vitest/vitest.mjs", "run", "--mode", "extra"]
 const given = process.argv.slice(2)
 const chosen = given[0]?.startsWith("test/") ? given : ["test/clients", ...given]
 const { status, error } = spawnSync("unshare", [...isolated, process.execPath, ...vitest, ...chosen], {
-  env: { ...process.env, CODING_AGENTS: join(installed, "node_modules/.bin"), MODEL_SDKS: install(SDKS) },
+  env: {
+    ...process.env,
+    CODING_AGENTS: join(installed, "node_modules/.bin"),
+    MODEL_SDKS: install(SDKS),
+    TOOL_SERVERS: install(TOOL_SERVERS),
+  },
   stdio: "inherit",
 })
 if (error) console.error(`This suite needs Linux, with unshare (util-linux) and ip (iproute2): ${error.message}`)
