@@ -157,7 +157,10 @@ export const sessionsWith = (server: ToolServer, connect: Connect, lasting: bool
               slot.heardAtMs = Date.now()
               return go
             },
-            onFailure: (error) => (slot.retired ? using(keyId, Infinity, use) : error),
+            onFailure: (error) => {
+              slot.heardAtMs = 0
+              return slot.retired ? using(keyId, Infinity, use) : error
+            },
           },
         )
       },
