@@ -26,6 +26,8 @@ export interface DeploymentSettings {
   readonly mcpWaitSeconds: number | null
   /** The longest that this host lets one request wait for a human. */
   readonly maxWaitSeconds: number
+  /** How many whole days of records to keep; absent for all. */
+  readonly retentionDays?: number | undefined
 }
 
 export const DEFAULT_DEPLOYMENT: DeploymentSettings = {

@@ -32,6 +32,8 @@ export interface SpendFilter {
   readonly tags?: Tags | undefined
   /** Only those that were approved because the gate was observing. */
   readonly observed?: boolean | undefined
+  /** The totals of dropped spends too. */
+  readonly rollups?: boolean | undefined
   /** As `valueIn` gives them. Null matches the spends that have none. */
   readonly values?: ReadonlyArray<readonly [Dimension, string | null]> | undefined
   readonly scope?: Scope | undefined

@@ -5,7 +5,9 @@ import type { Outbox } from "./notifier.ts"
 import type { Payments } from "./payments.ts"
 import type { Quotas, Waitlist } from "./quotas.ts"
 import type { Records } from "./records.ts"
+import type { Retention } from "./retention.ts"
 import type { Tallies } from "./tallies.ts"
 
 /** The ports that one store provides together. */
-export type Storage = Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies | Catalogues
+export type Storage =
+  Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies | Retention | Catalogues

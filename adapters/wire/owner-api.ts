@@ -219,6 +219,14 @@ export const ownerApi = {
       reply: Schema.Struct({ data: Schema.Array(Schema.Unknown) }),
     },
   ),
+  exportOpening: owner(
+    "exportOpening",
+    "read_all",
+    "GET",
+    "/audit/opening",
+    "What is left of the records that retention has dropped, for backtests.",
+    { query: Schema.Struct({ cursor: paging.cursor }), reply: PageOf(Schema.Unknown) },
+  ),
   getOverview: owner("getOverview", "read", "GET", "/summary", "Settled spending by day, key, merchant and model.", {
     query: Schema.Struct({ days: optional(Whole(1, 366), "UTC days to cover, today included (30).") }),
     reply: OverviewReply,

@@ -1,9 +1,10 @@
 import * as Schema from "effect/Schema"
+import { isoTimeOrNull } from "../../core/ledger/time.ts"
 import type { Report } from "../../core/reports/report.ts"
 import { Dictionary } from "../../ports/model/fields.ts"
 import { toUsd } from "../../ports/model/money.ts"
 import type { Sums } from "../../ports/model/report.ts"
-import { Maybe, Usd } from "./common.ts"
+import { Maybe, Time, Usd } from "./common.ts"
 
 const SumsReply = Schema.Struct({
   spent: Usd.annotations({ description: "Settled money, estimated spends included." }),
@@ -26,6 +27,9 @@ export const ReportReply = Schema.Struct({
   ),
   cursor: Maybe(Schema.String),
   time_zone: Schema.String,
+  rolled_up_before: Maybe(Time).annotations({
+    description: "Spends before this time have been dropped, and this report is exact there only to the UTC day.",
+  }),
   metered: Schema.Boolean.annotations({ description: "The store bills each spend that a report reads, as D1 does." }),
 })
 
@@ -41,10 +45,18 @@ const presentSums = (sums: Sums): typeof SumsReply.Type => ({
   would_have: { block: toUsd(sums.wouldBlockMicros), ask_human: toUsd(sums.wouldAskMicros) },
 })
 
-export const presentReport = ({ total, data, cursor, timeZone, metered }: Report): typeof ReportReply.Type => ({
+export const presentReport = ({
+  total,
+  data,
+  cursor,
+  timeZone,
+  byDayBeforeMs,
+  metered,
+}: Report): typeof ReportReply.Type => ({
   total: presentSums(total),
   data: data.map((row) => ({ group: row.group, ...presentSums(row) })),
   cursor,
   time_zone: timeZone,
+  rolled_up_before: isoTimeOrNull(byDayBeforeMs),
   metered,
 })

@@ -41,7 +41,9 @@ export const settlementOf = (body: typeof SettleBody.Type): Outcome => ({
 /** Given a key, another key's spend does not exist. */
 const spendIn = ({ standing }: Moment, id: string, keyId?: string): Either.Either<Spend, NotFound> =>
   Either.fromNullable(
-    standing.spends.find((spend) => spend.id === id && (keyId === undefined || spend.keyId === keyId)),
+    standing.spends.find(
+      (spend) => spend.id === id && spend.rolledUp === undefined && (keyId === undefined || spend.keyId === keyId),
+    ),
     () => notFound("spend", id),
   )
 

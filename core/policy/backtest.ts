@@ -16,7 +16,8 @@ import { draftOf } from "../budgets/manage.ts"
 import { authorizeOnce } from "../gate/authorize.ts"
 import { closeMetered, correctSpend, sweepSpends } from "../gate/close.ts"
 import { reportCosts } from "../gate/costs.ts"
-import { type Draft, type Moment, SYSTEM, transact } from "../ledger/transact.ts"
+import { type Draft, type Moment, observe, SYSTEM, transact } from "../ledger/transact.ts"
+import { actionAsAt, asFirstStored, type Opening } from "../retention/opening.ts"
 import { rewindOf } from "./clock.ts"
 import { installPolicy } from "./edit.ts"
 
@@ -49,6 +50,9 @@ const writeAt = (draftAt: (moment: Moment) => Draft) =>
 
 const write = (draft: Draft) => writeAt(() => draft)
 
+/** For a write to the scratch ledger that no entry stands for. */
+const NO_EVENT = { type: "spends.swept", spendIds: [] } as const
+
 const skip = () => Effect.succeed(null)
 
 const sameScope = (a: Budget, b: Budget) =>
@@ -70,6 +74,8 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
   const amounts = new Map<string, Micros>()
   /** The replay's tool calls, which cost what its own policy says, whatever they were settled at. */
   const toolCalls = new Set<string>()
+  /** The spends from before the horizon, which neither side is credited with. */
+  const given = new Set<string>()
   let started = false
 
   const start = Effect.fnUntraced(function* (atMs: number) {
@@ -164,7 +170,7 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
   const applyAgain = Effect.fnUntraced(function* ({ event, actor }: StoredEntry) {
     const mine = "spendId" in event ? ids.get(event.spendId ?? "") : undefined
     const asHeld = event.type === "spend.settled" && mine !== undefined && toolCalls.has(mine)
-    if ("previousMicros" in event) {
+    if ("previousMicros" in event && !given.has(event.spendId)) {
       spentMicros.was += event.amountMicros - event.previousMicros
       if (mine !== undefined && !asHeld) {
         spentMicros.would += event.amountMicros - (amounts.get(mine) ?? 0)
@@ -221,15 +227,50 @@ export const makeReplayer = ({ policy, budgets }: Alternative) => {
     }
   })
 
+  /** While the journal is still before its horizon: the time of that, and the actions that were open then. */
+  let prelude: { readonly endsAtMs: number; readonly actions: Array<Action> } | undefined
+
+  /** Takes what retention has left of the older records as given. Call it before the first entry. */
+  const open = Effect.fnUntraced(function* ({ startsAtMs, spends, actions }: Opening) {
+    prelude ??= { endsAtMs: startsAtMs, actions: [] }
+    prelude.actions.push(...actions)
+    for (const { id } of spends) {
+      given.add(id)
+      ids.set(id, id)
+    }
+    yield* write({ event: NO_EVENT, spends: spends.map(asFirstStored) })
+  })
+
+  /** Before the horizon nothing is judged. What is kept there says what the settings and the given spends became. */
+  const recall = Effect.fnUntraced(function* (entry: StoredEntry) {
+    if (entry.event.type !== "costs.reported") yield* applyAgain(entry)
+    else
+      for (const { spendId, amountMicros } of entry.event.costs)
+        if (given.has(spendId)) yield* correctSpend(SYSTEM, spendId, amountMicros, "")
+  })
+
+  const endPrelude = Effect.fnUntraced(function* ({ endsAtMs, actions }: NonNullable<typeof prelude>) {
+    prelude = undefined
+    Object.assign(spentMicros, { was: 0, would: 0 })
+    for (const action of actions.reverse()) {
+      ids.set(action.id, action.id)
+      yield* write({ event: NO_EVENT, action: actionAsAt(action, endsAtMs) })
+    }
+    for (const budget of (yield* observe({})).standing.settings.budgets)
+      yield* writeAt(({ nowMs }) => draftOf({ type: "budget.updated", budget, recounted: true }, nowMs))
+  })
+
   /** Gives null for an entry that is no decision. A step that cannot happen in the other history is skipped. */
   const replay = Effect.fnUntraced(
     function* (entry: StoredEntry) {
       if (!started) yield* start(entry.atMs)
+      if (prelude !== undefined && entry.atMs < prelude.endsAtMs) return yield* Effect.as(recall(entry), null)
+      if (prelude !== undefined) yield* endPrelude(prelude)
       const key = keys.get(entry.actor.id)
       if (entry.event.type === "spend.decided" && key !== undefined) return yield* decideAgain(entry, key, entry.event)
       return yield* Effect.as(applyAgain(entry), null)
     },
     Effect.catchTags({ Conflict: skip, NotFound: skip, Unauthorized: skip }),
   )
-  return { replay, spentMicros }
+  return { open, replay, spentMicros }
 }

@@ -9,6 +9,7 @@ import type { Dimension, Sums } from "../../ports/model/report.ts"
 import { Tallies } from "../../ports/tallies.ts"
 import { scopeFor } from "../access/authority.ts"
 import { calendarPeriodAt, localDate } from "../budgets/period.ts"
+import { horizonMs } from "../retention/retain.ts"
 import { filterOf, type Grouping, groupingsOf, type ReportQuery, zoneOf } from "./query.ts"
 
 export interface ReportRow extends Sums {
@@ -22,6 +23,8 @@ export interface Report {
   readonly data: ReadonlyArray<ReportRow>
   readonly cursor: string | null
   readonly timeZone: string
+  /** If the report reaches back before this time, its spends there are known only by their UTC day. */
+  readonly byDayBeforeMs: number | null
   /** Whether the store bills each row read, so that a screen should ask again only seldom. */
   readonly metered: boolean
 }
@@ -60,7 +63,13 @@ export const report = Effect.fnUntraced(function* (who: Caller, query: ReportQue
   const by = groupings.filter(isDimension)
   const periods = yield* periodsOf({ startMs: fromMs, endMs: toMs }, groupings, timeZone)
   const { tally, metered } = yield* Tallies
-  const { total, rows } = yield* tally({ filter: { ...filter, scope }, periods, by, offset, limit: limit + 1 })
+  const { total, rows } = yield* tally({
+    filter: { ...filter, scope, rollups: true },
+    periods,
+    by,
+    offset,
+    limit: limit + 1,
+  })
 
   const dates = periods.map(({ startMs }) => localDate(startMs, timeZone))
   const data = rows.slice(0, limit).map(({ period, values, ...sums }): ReportRow => {
@@ -68,5 +77,8 @@ export const report = Effect.fnUntraced(function* (who: Caller, query: ReportQue
       isDimension(grouping) ? values[by.indexOf(grouping)] : dates[period]?.slice(0, grouping === "day" ? 10 : 7)
     return { group: Object.fromEntries(groupings.map((grouping) => [grouping, valueFor(grouping) ?? null])), ...sums }
   })
-  return { total, data, cursor: rows.length > limit ? String(offset + limit) : null, timeZone, metered } as Report
+  const horizon = yield* horizonMs
+  const byDayBeforeMs = horizon !== null && fromMs < horizon ? horizon : null
+  const next = rows.length > limit ? String(offset + limit) : null
+  return { total, data, cursor: next, timeZone, byDayBeforeMs, metered } as Report
 })

@@ -2,9 +2,11 @@ import * as Effect from "effect/Effect"
 import { Deployment } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { Records } from "../../ports/records.ts"
+import { Retention } from "../../ports/retention.ts"
 import { Tallies } from "../../ports/tallies.ts"
 import { layerOf, type Methods, traced } from "../ledger/service.ts"
 import { observe } from "../ledger/transact.ts"
+import { openingPage } from "../retention/opening.ts"
 import { agentPorts } from "./agent-ports.ts"
 import { modelCallsUnlimited, overview } from "./overview.ts"
 import { listJournal, listSpends, observedSpends, storedJournal } from "./records.ts"
@@ -16,6 +18,7 @@ const useCases = traced("Reports", {
   spends: listSpends,
   journal: listJournal,
   storedJournal,
+  opening: openingPage,
   totals: totalsOver,
   traces: costliestTraces,
   overview,
@@ -28,5 +31,5 @@ const useCases = traced("Reports", {
 
 /** Where the money went, as far as the caller may see. */
 export class Reports extends Effect.Tag("spendgate/Reports")<Reports, Methods<typeof useCases>>() {
-  static readonly layer = layerOf(Reports, useCases, [Ledger, Records, Tallies, Deployment])
+  static readonly layer = layerOf(Reports, useCases, [Ledger, Records, Tallies, Retention, Deployment])
 }

@@ -10,6 +10,7 @@ import { makeMemoryStorage } from "../../adapters/outbound/storage/memory/storag
 import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { sweep } from "../../core/gate/upkeep.ts"
 import { deliverNotices } from "../../core/notify/deliver.ts"
+import { dropOldRecords } from "../../core/retention/retain.ts"
 import { KeepAlive } from "../../ports/background.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
@@ -71,8 +72,20 @@ export const openService = async (env: Env, folder: string | null): Promise<Node
         Effect.catchAll(sweep(1000), (failure) => logOutage(failure)),
         Schedule.spaced("1 hour"),
       )
+      // A pause after each step leaves the thread and the write lock to spends.
+      const dropping = Effect.repeat(dropOldRecords(1), {
+        while: (more) => more,
+        schedule: Schedule.spaced("20 millis"),
+      }).pipe(
+        Effect.catchAll((failure) => logOutage(failure)),
+        Effect.repeat(Schedule.spaced("1 hour")),
+      )
       const delivering = Effect.repeat(deliverNotices(100), Schedule.spaced("1 second"))
-      upkeep.push(Runtime.runFork(runtime, Effect.delay(sweeping, "1 second")), Runtime.runFork(runtime, delivering))
+      upkeep.push(
+        Runtime.runFork(runtime, Effect.delay(sweeping, "1 second")),
+        Runtime.runFork(runtime, Effect.delay(dropping, "1 second")),
+        Runtime.runFork(runtime, delivering),
+      )
     },
     endWaits: () => ending.unsafeOpen(),
     close: async (graceMs = 5000) => {

@@ -45,6 +45,12 @@ const mcpWaitSeconds = requiring(
   "SPENDGATE_MCP_WAIT_SECONDS must be a number of seconds from 0 to 86400.",
 )
 
+const retentionDays = requiring(
+  Config.map(text("SPENDGATE_RETENTION_DAYS"), (typed) => (typed === null ? null : decimalValue(typed))),
+  (days) => Number.isInteger(days) && days >= 1 && days <= 36_500,
+  "SPENDGATE_RETENTION_DAYS must be a whole number of days from 1 to 36500. Leave it unset to keep everything.",
+)
+
 const publicUrl = requiring(
   url("PUBLIC_URL"),
   (value) => new URL(value).href === `${new URL(value).origin}/`,
@@ -74,6 +80,7 @@ export const readDeployment = (env: Env, host: HostDefaults = DEFAULTS): Deploym
       paycheckUrl: paycheckUrl(host.paycheckUrl),
       payment,
       mcpWaitSeconds,
+      retentionDays: or(retentionDays, undefined),
       maxWaitSeconds: Effect.succeed(host.maxWaitSeconds),
     }),
   )

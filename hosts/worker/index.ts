@@ -12,6 +12,7 @@ import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { errorBody } from "../../adapters/wire/common.ts"
 import { sweep } from "../../core/gate/upkeep.ts"
 import { deliverNotices } from "../../core/notify/deliver.ts"
+import { dropOldRecords } from "../../core/retention/retain.ts"
 import { StorageUnavailable } from "../../ports/model/errors.ts"
 import { readDeployment } from "../service/deployment.ts"
 import { handlerFrom } from "../service/routes.ts"
@@ -67,10 +68,12 @@ export default {
     }
   },
 
-  /** Each minute, notices that are still owed; each hour, the sweep. Both fit in one invocation's 50 queries. */
+  /** Each minute, notices that are still owed and a few steps of retention; each hour, the sweep. Both fit in one invocation's 50 queries. */
   scheduled: ({ cron }: { readonly cron: string }, env: Bindings): Promise<unknown> =>
     Runtime.runPromise(
       serviceFor(env).runtime,
-      cron === "* * * * *" ? deliverNotices(8) : Effect.zipRight(sweep(10), deliverNotices(2)),
+      cron === "* * * * *"
+        ? Effect.zipRight(deliverNotices(6), dropOldRecords(4))
+        : Effect.zipRight(sweep(10), deliverNotices(2)),
     ),
 }

@@ -60,11 +60,11 @@ export const addSums = (a: Sums, b: Sums): Sums => sumsFrom((name) => a[name] + 
 
 export const NO_SUMS = sumsFrom(() => 0)
 
-export const sumsOf = ({ status, amountMicros, estimated, usage, wouldHave }: Spend): Sums => ({
+export const sumsOf = ({ status, amountMicros, estimated, usage, wouldHave, rolledUp = 1 }: Spend): Sums => ({
   spentMicros: status === "settled" ? amountMicros : 0,
   heldMicros: status === "held" ? amountMicros : 0,
   estimatedMicros: status === "settled" && estimated ? amountMicros : 0,
-  count: 1,
+  count: rolledUp,
   inputTokens: usage.inputTokens ?? 0,
   outputTokens: usage.outputTokens ?? 0,
   cachedInputTokens: usage.cachedInputTokens ?? 0,

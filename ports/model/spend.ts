@@ -150,6 +150,8 @@ export interface Spend extends Attribution {
   /** The key's fixed tags at the time. See `firstTagsOf` for a record without them. */
   readonly keyTags?: Tags | undefined
   readonly wouldHave?: WouldHave | undefined
+  /** Set on a total that stands for this many dropped spends. Only sums and backtests see one. */
+  readonly rolledUp?: number | undefined
 }
 
 /** A spend that names no model reports under its merchant and its category. */

@@ -93,7 +93,12 @@ export const ROUTES = {
     "GET /v1/admin/report",
     "GET /v1/admin/observed",
   ],
-  read_all: ["GET /v1/admin/policy", "GET /v1/admin/exposure", "GET /v1/admin/audit/stored"],
+  read_all: [
+    "GET /v1/admin/policy",
+    "GET /v1/admin/exposure",
+    "GET /v1/admin/audit/stored",
+    "GET /v1/admin/audit/opening",
+  ],
   decide: ["POST /v1/admin/actions/{id}/approve", "POST /v1/admin/actions/{id}/reject"],
   configure: [
     "POST /v1/admin/keys",

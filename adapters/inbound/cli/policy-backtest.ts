@@ -4,8 +4,10 @@ import { budgetOf, entityEditsOf, NewBudget } from "../../../core/budgets/fields
 import { isoTime } from "../../../core/ledger/time.ts"
 import type { Replayed } from "../../../core/policy/backtest.ts"
 import { checkKeyIds } from "../../../core/policy/edit.ts"
+import type { Opening } from "../../../core/retention/opening.ts"
 import type { StoredEntry } from "../../../ports/model/journal.ts"
 import { toUsd } from "../../../ports/model/money.ts"
+import type { Page } from "../../../ports/model/page.ts"
 import { Policy } from "../../../ports/model/policy.ts"
 import type { Call } from "../../sdk/client/call.ts"
 import { presentRequest } from "../../wire/spend.ts"
@@ -24,6 +26,14 @@ async function* journalOf(call: Call): AsyncGenerator<StoredEntry> {
     const entries = (await call("GET /v1/admin/audit/stored", { query: { after } })).data as ReadonlyArray<StoredEntry>
     yield* entries.filter(({ sequence }) => sequence <= last)
     after = entries.at(-1)?.sequence ?? last
+  }
+}
+
+async function* openingOf(call: Call): AsyncGenerator<Opening> {
+  for (let cursor: string | null | undefined; cursor !== null; ) {
+    const page: Page<unknown> = await call("GET /v1/admin/audit/opening", { query: { cursor } })
+    yield* page.data as ReadonlyArray<Opening>
+    cursor = page.cursor
   }
 }
 
@@ -87,12 +97,18 @@ export const backtestCommand = ownerCommand(
       budgets: budgets === undefined ? undefined : await readBudgets(call, budgets),
     }
     const differences: Array<Difference> = []
-    const totals = await backtest(journalOf(call), alternative, (replayed) =>
-      json ? differences.push(presentDifference(replayed)) : show(false, presentDifference(replayed), differenceText),
+    const totals = await backtest(
+      journalOf(call),
+      alternative,
+      (replayed) =>
+        json ? differences.push(presentDifference(replayed)) : show(false, presentDifference(replayed), differenceText),
+      openingOf(call),
     )
+    const starts_at = totals.startsAtMs === undefined ? null : isoTime(totals.startsAtMs)
     const approved = { was: toUsd(totals.approvedMicros.was), would: toUsd(totals.approvedMicros.would) }
     const among = counted(totals.decisions, "decision")
-    show(json, { entries: totals.entries, decisions: totals.decisions, approved, differences }, () => [
+    show(json, { starts_at, entries: totals.entries, decisions: totals.decisions, approved, differences }, () => [
+      ...(starts_at === null ? [] : [`It starts at ${utc(starts_at)}, since older records have been dropped.`]),
       totals.differences === 0
         ? `No difference in ${among}.`
         : `${counted(totals.differences, "difference")} in ${among}.`,

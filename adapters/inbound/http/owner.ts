@@ -140,6 +140,7 @@ const ledgerRoutes = [
   route(ownerApi.exportJournal, ({ key, query }) =>
     Effect.map(Reports.storedJournal(key, query.after ?? 0), (data) => ({ data })),
   ),
+  route(ownerApi.exportOpening, ({ key, query }) => Reports.opening(key, query.cursor)),
   route(ownerApi.getOverview, ({ key, query }) => Effect.map(Reports.overview(key, query.days ?? 30), presentOverview)),
   route(ownerApi.getObserved, ({ key, query }) => Effect.map(Reports.observed(key, query.days ?? 7), presentObserved)),
 ]

@@ -26,3 +26,11 @@ CREATE TABLE price_catalogue (
   part INTEGER PRIMARY KEY,
   doc TEXT NOT NULL
 ) STRICT;
+
+-- How far the dropping of old records has come. A step stores whether its guards held, as a commit does.
+CREATE TABLE retention (
+  id INTEGER PRIMARY KEY CHECK (id = 1),
+  revision INTEGER NOT NULL,
+  guards_held INTEGER NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1),
+  doc TEXT NOT NULL
+) STRICT;

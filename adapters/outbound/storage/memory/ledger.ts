@@ -104,7 +104,7 @@ const apply = (state: State, change: Change): void => {
   const { entry } = change
   if (state.keepsJournal) {
     state.entryIds.add(entry.id)
-    state.journal.push({ sequence: state.journal.length + 1, ...entry })
+    state.journal.push({ sequence: (state.journal.at(-1)?.sequence ?? 0) + 1, ...entry })
   }
   state.clockMs = Math.max(state.clockMs, entry.atMs)
   state.totalMicros += change.totalMicros ?? 0

@@ -10,7 +10,7 @@ import { valueIn } from "../../../../ports/model/report.ts"
 import { type Scope, withinScope } from "../../../../ports/model/scope.ts"
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { Records, type SpendFilter } from "../../../../ports/records.ts"
-import { firstOf, nameOf, type State } from "./state.ts"
+import { firstOf, indexAfter, nameOf, type State } from "./state.ts"
 
 const agrees = <A>(wanted: A | undefined, actual: A) => wanted === undefined || wanted === actual
 
@@ -25,13 +25,15 @@ export const passes = (filter: SpendFilter, spend: Spend): boolean =>
   agrees(filter.traceId, spend.usage.traceId) &&
   withinScope(filter.scope, spend.keyId, spend.keyTags) &&
   (filter.values ?? []).every(([dimension, value]) => valueIn(spend, dimension) === value) &&
+  (filter.rollups || spend.rolledUp === undefined) &&
   (!filter.observed || spend.wouldHave !== undefined) &&
   (filter.sources?.includes(spend.source) ?? true) &&
   (filter.label === undefined || spend.labels.includes(filter.label)) &&
   Object.entries(filter.tags ?? {}).every(([name, value]) => spend.tags[name] === value)
 
 export function* entriesAfter(state: State, sequence: number): Generator<StoredEntry> {
-  for (let entry = state.journal[sequence]; entry !== undefined; entry = state.journal[entry.sequence]) yield entry
+  for (let index = indexAfter(state, sequence); index < state.journal.length; index++)
+    yield* state.journal.slice(index, index + 1)
 }
 
 /** From the index of open holds, so that a sweep does not walk all history. */
@@ -50,13 +52,8 @@ const remainingOf = (state: State, { budgetId, label, spentMicros, heldMicros, r
 const inBudget = <A>(byLabel: Map<string, Map<string, A>>, budgetId: string) =>
   [...byLabel.values()].flatMap((rows) => rows.get(budgetId) ?? [])
 
-function* entriesBefore({ journal }: State, sequence: number): Generator<StoredEntry> {
-  for (
-    let entry = journal[Math.min(journal.length, sequence - 1) - 1];
-    entry !== undefined;
-    entry = journal[entry.sequence - 2]
-  )
-    yield entry
+function* entriesBefore(state: State, sequence: number): Generator<StoredEntry> {
+  for (let index = indexAfter(state, sequence - 1); index > 0; index--) yield* state.journal.slice(index - 1, index)
 }
 
 export const memoryRecords = (state: State) => {
@@ -133,7 +130,7 @@ export const memoryRecords = (state: State) => {
         )
         return pageOf(found, limit, ({ sequence }) => String(sequence))
       }),
-    journalAfter: (sequence, limit) => Effect.sync(() => state.journal.slice(sequence, sequence + limit)),
+    journalAfter: (sequence, limit) => Effect.sync(() => firstOf(entriesAfter(state, sequence), limit, () => true)),
     totals: (sinceDay, scope) =>
       Effect.sync(() => ({
         byDay: sumBy(totalsSince(sinceDay, scope), ({ day, kind }) => nameOf(day, kind.estimated))

@@ -8,6 +8,17 @@ import type { Spend } from "../../../../ports/model/spend.ts"
 import type { TotalsDelta } from "../../../../ports/model/totals.ts"
 import type { QuotaUse } from "../../../../ports/quotas.ts"
 
+/** How many of the first items pass a test that, once failed, is failed by all later ones. */
+const leading = <A>(items: ReadonlyArray<A>, passes: (item: A) => boolean): number => {
+  let [low, high] = [0, items.length]
+  while (low < high) {
+    const middle = (low + high) >> 1
+    if (passes(items[middle] as A)) low = middle + 1
+    else high = middle
+  }
+  return low
+}
+
 /** Rows by id, which can also be walked in id order. Ids are made in time order, so a new one is nearly always last. */
 export class Table<A extends { readonly id: string }> {
   private readonly rows = new Map<string, A>()
@@ -22,19 +33,27 @@ export class Table<A extends { readonly id: string }> {
   }
 
   put(row: A): void {
-    if (!this.rows.has(row.id)) this.ids.splice(this.ids.findLastIndex((id) => id < row.id) + 1, 0, row.id)
+    if (!this.rows.has(row.id))
+      this.ids.splice(
+        leading(this.ids, (id) => id < row.id),
+        0,
+        row.id,
+      )
     this.rows.set(row.id, row)
+  }
+
+  delete(ids: ReadonlyArray<string>): void {
+    for (const id of ids)
+      if (this.rows.delete(id))
+        this.ids.splice(
+          leading(this.ids, (other) => other < id),
+          1,
+        )
   }
 
   /** Rows with `from ≤ id < before`, newest first. */
   *descending(before = "~", from = ""): Generator<A> {
-    let [low, high] = [0, this.ids.length]
-    while (low < high) {
-      const middle = (low + high) >> 1
-      if ((this.ids[middle] ?? before) < before) low = middle + 1
-      else high = middle
-    }
-    for (let index = low - 1; index >= 0; index--) {
+    for (let index = leading(this.ids, (id) => id < before) - 1; index >= 0; index--) {
       const row = this.get(this.ids[index])
       if (row === undefined || row.id < from) return
       yield row
@@ -73,6 +92,10 @@ export class State {
   /** By day, then by subject. */
   readonly quotas = new Map<string, Map<string, QuotaUse>>()
 }
+
+/** Where in the journal the entries after this one begin. */
+export const indexAfter = ({ journal }: State, sequence: number): number =>
+  leading(journal, (entry) => entry.sequence <= sequence)
 
 export const innerMap = <V>(outer: Map<string, Map<string, V>>, name: string): Map<string, V> => {
   const inner = outer.get(name) ?? new Map<string, V>()

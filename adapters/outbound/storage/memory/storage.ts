@@ -8,6 +8,7 @@ import { Outbox } from "../../../../ports/notifier.ts"
 import { Payments } from "../../../../ports/payments.ts"
 import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
+import { Retention } from "../../../../ports/retention.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
 import { memoryCatalogues } from "./catalogues.ts"
@@ -15,6 +16,7 @@ import { memoryLedger } from "./ledger.ts"
 import { memoryOutbox } from "./outbox.ts"
 import { memoryPayments, memoryQuotas, memoryWaitlist } from "./public.ts"
 import { memoryRecords } from "./records.ts"
+import { memoryRetention } from "./retention.ts"
 import { State } from "./state.ts"
 import { memoryTallies } from "./tallies.ts"
 
@@ -24,6 +26,7 @@ export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<
   return Context.make(Ledger, memoryLedger(state)).pipe(
     Context.add(Records, memoryRecords(state)),
     Context.add(Tallies, memoryTallies(state)),
+    Context.add(Retention, memoryRetention(state)),
     Context.add(Outbox, memoryOutbox(state)),
     Context.add(Payments, memoryPayments(state)),
     Context.add(Quotas, memoryQuotas(state)),

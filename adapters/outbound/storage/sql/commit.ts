@@ -52,7 +52,7 @@ const countersWithin = (guards: ReadonlyArray<CounterGuard>): Sql => {
       OR coalesce(spent_micros, 0) > column6 OR coalesce(alerted_percent, 0) > column7)`
 }
 
-const revisionsFollow = (table: string, records: ReadonlyArray<Spend | Action>): Sql =>
+export const revisionsFollow = (table: string, records: ReadonlyArray<Pick<Spend, "id" | "revision">>): Sql =>
   sql`NOT EXISTS (SELECT 1 FROM ${rowsOf(
     records.map(({ id, revision }) => [id, revision]),
     4,
@@ -126,7 +126,7 @@ const addToCounters = (deltas: ReadonlyArray<Counter>): Sql => {
   return sql`INSERT INTO counters SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET ${ADD_TO_COUNTER}`
 }
 
-const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
+export const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
   const rows = spends.map((spend) => {
     const { provider, model } = reportedAs(spend)
     return [

@@ -55,6 +55,7 @@ export const spendConditions = (filter: SpendFilter): Sql =>
     filter.sources && sql`${raw(VALUES.source)} IN (SELECT value FROM ${each(filter.sources)})`,
     filter.label !== undefined && sql`${filter.label} IN (SELECT value FROM json_each(doc, '$.labels'))`,
     filter.tags && hasTags("doc -> '$.tags'", filter.tags),
+    !filter.rollups && raw("doc -> '$.rolledUp' IS NULL"),
     filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),
     ...(filter.values ?? []).map(([dimension, value]) => sql`(${valueFor(dimension)}) IS ${value}`),
     inScope(filter.scope),

@@ -6,6 +6,7 @@ import { Outbox } from "../../../../ports/notifier.ts"
 import { Payments } from "../../../../ports/payments.ts"
 import { Quotas, Waitlist } from "../../../../ports/quotas.ts"
 import { Records } from "../../../../ports/records.ts"
+import { Retention } from "../../../../ports/retention.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
 import { sqlCatalogues } from "./catalogues.ts"
@@ -16,12 +17,14 @@ import { sqlOutbox } from "./outbox.ts"
 import { sqlPayments } from "./payments.ts"
 import { sqlQuotas, sqlWaitlist } from "./quotas.ts"
 import { sqlRecords } from "./records.ts"
+import { sqlRetention } from "./retention.ts"
 import { sqlTallies } from "./tallies.ts"
 
 export const makeSqlStorage = (driver: Driver): Context.Context<Storage> =>
   Context.make(Ledger, sqlLedger(driver)).pipe(
     Context.add(Records, sqlRecords(driver)),
     Context.add(Tallies, sqlTallies(driver)),
+    Context.add(Retention, sqlRetention(driver)),
     Context.add(Outbox, sqlOutbox(driver)),
     Context.add(Payments, sqlPayments(driver)),
     Context.add(Quotas, sqlQuotas(driver)),

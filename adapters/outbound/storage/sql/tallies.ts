@@ -15,7 +15,7 @@ const AGGREGATES: Readonly<Record<keyof Sums, string>> = {
   spentMicros: money("status = 'settled'"),
   heldMicros: money("status = 'held'"),
   estimatedMicros: money("status = 'settled' AND doc ->> '$.estimated'"),
-  count: "count(*)",
+  count: "sum(coalesce(doc ->> '$.rolledUp', 1))",
   inputTokens: tokens("inputTokens"),
   outputTokens: tokens("outputTokens"),
   cachedInputTokens: tokens("cachedInputTokens"),

@@ -1,0 +1,92 @@
+import * as Effect from "effect/Effect"
+import type { Budget } from "../../ports/model/budget.ts"
+import { firstIdAt } from "../../ports/model/id.ts"
+import type { Spend } from "../../ports/model/spend.ts"
+import { labelOf, typeOf } from "../budgets/labels.ts"
+import { periodAt } from "../budgets/period.ts"
+import { digestOf } from "../ledger/digest.ts"
+import { nextUtcMidnight } from "../ledger/time.ts"
+import { observe } from "../ledger/transact.ts"
+
+const TOKENS = ["inputTokens", "outputTokens", "cachedInputTokens", "reasoningTokens"] as const
+
+/** Nearly every spend has a session of its own, so they are told apart only while a budget counts them. */
+const ANY_SESSION = labelOf("session", "(older sessions)")
+
+/**
+ * A total is dated at the last moment of its UTC day, so a recount takes a partly covered day in full. The day is also
+ * cut where a period of a present budget begins, which keeps that budget's history exact.
+ */
+const dateOf = ({ createdAtMs }: Spend, budgets: ReadonlyArray<Budget>): number => {
+  let endMs = nextUtcMidnight(createdAtMs)
+  for (const budget of budgets) {
+    if (budget.resetInterval === "minutely" || budget.resetInterval === "hourly") continue
+    const period = periodAt(budget, createdAtMs)
+    endMs = Math.min(endMs, period.startMs > createdAtMs ? period.startMs : period.endMs)
+  }
+  return endMs - 1
+}
+
+/** An empty total for spends like this one: all that a report or a budget can tell them apart by. */
+const kindOf = (spend: Spend, budgets: ReadonlyArray<Budget>): Spend => {
+  const { keyId, source, merchant, category, agentId, customer, tags, estimated, keyTags, wouldHave } = spend
+  const { provider, model, eventType, toolServer, toolName } = spend.usage
+  const merged = spend.sessionId !== null && !budgets.some(({ entityType }) => entityType === "session")
+  return {
+    ...{ keyId, source, merchant, category, agentId, customer, tags, estimated, keyTags },
+    id: "",
+    revision: -1,
+    status: "settled",
+    amountMicros: 0,
+    heldMicros: 0,
+    allowanceMicros: null,
+    swept: false,
+    sessionId: null,
+    labels: spend.labels.map((label) => (merged && typeOf(label) === "session" ? ANY_SESSION : label)),
+    purpose: null,
+    actionId: null,
+    approval: null,
+    usage: { provider, model, eventType, toolServer, toolName },
+    createdAtMs: dateOf(spend, budgets),
+    closedAtMs: null,
+    wouldHave: wouldHave && { verdict: wouldHave.verdict, reasonCodes: [], rules: [], budgetIds: [] },
+    rolledUp: 0,
+  }
+}
+
+const plus = (total: Spend, spend: Spend): Spend => {
+  const tokens = TOKENS.flatMap((name) => {
+    const sum = (total.usage[name] ?? 0) + (spend.usage[name] ?? 0)
+    return sum === 0 ? [] : [[name, sum] as const]
+  })
+  const amountMicros = total.amountMicros + spend.amountMicros
+  return {
+    ...total,
+    amountMicros,
+    heldMicros: amountMicros,
+    usage: { ...total.usage, ...Object.fromEntries(tokens) },
+    rolledUp: (total.rolledUp ?? 0) + 1,
+  }
+}
+
+/** The stored totals, with these settled spends added. A total is itself a spend, so reports and recounts find it. */
+export const rollUp = Effect.fnUntraced(function* (spends: ReadonlyArray<Spend>) {
+  const { budgets } = (yield* observe({})).standing.settings
+  const groups = new Map<string, { readonly empty: Spend; readonly members: Array<Spend> }>()
+  for (const spend of spends) {
+    const empty = kindOf(spend, budgets)
+    const name = JSON.stringify(empty)
+    groups.get(name)?.members.push(spend) ?? groups.set(name, { empty, members: [spend] })
+  }
+  const named = yield* Effect.forEach(groups.values(), ({ empty, members }) =>
+    Effect.map(digestOf(empty), (digest) => ({
+      members,
+      empty: { ...empty, id: `${firstIdAt("spend", empty.createdAtMs)}-${digest.slice(0, 22)}` },
+    })),
+  )
+  const { spends: stored } = (yield* observe({ spendIds: named.map(({ empty }) => empty.id) })).standing
+  return named.map(({ empty, members }): Spend => {
+    const before = stored.find(({ id }) => id === empty.id) ?? empty
+    return { ...members.reduce(plus, before), revision: before.revision + 1 }
+  })
+})
