@@ -4,7 +4,7 @@ import { NEVER } from "../../ports/model/budget.ts"
 import type { Conflict, LimitReached, NotFound } from "../../ports/model/errors.ts"
 import { newId } from "../../ports/model/id.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
-import { toUsd } from "../../ports/model/money.ts"
+import { MAX_AMOUNT_MICROS, toUsd } from "../../ports/model/money.ts"
 import { keyTagsOf } from "../../ports/model/scope.ts"
 import type { MerchantLookup } from "../../ports/model/score.ts"
 import type { ReasonCode, Spend, SpendRequest, Usage } from "../../ports/model/spend.ts"
@@ -90,6 +90,12 @@ const hold = ({
   )
 }
 
+/** An approval of the exact hold would never serve the next prompt, so the human is shown, and asked for, a twentieth more. */
+const withRoomToGrow = (request: SpendRequest): SpendRequest =>
+  request.grows
+    ? { ...request, amountMicros: Math.min(Math.ceil(request.amountMicros * 1.05), MAX_AMOUNT_MICROS) }
+    : request
+
 const ask = ({
   moment,
   key,
@@ -99,7 +105,8 @@ const ask = ({
   reasons,
   reasonCodes,
 }: Judged): Either.Either<Writes, LimitReached> => {
-  const { request, attributed, fingerprint } = spend
+  const { attributed, fingerprint } = spend
+  const request = withRoomToGrow(spend.request)
   const { merchant, labels, agentId } = attributed
   const penalties = penaltiesOf(facts.risk, rating)
   return openAction(moment, key, {

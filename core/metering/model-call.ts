@@ -50,6 +50,7 @@ export interface ModelCall<A, E, R> {
   readonly order: Order
   readonly upstream: string
   readonly merchant: string
+  readonly grows?: boolean
   readonly attribution: Partial<Pick<Attribution, "sessionId" | "customer" | "tags" | "agentId">>
   /** Sends the call as quoted, with the quote's `imposedCap` if it has one. */
   readonly send: (quote: Quote, held: Held) => Effect.Effect<A, E, R>
@@ -72,6 +73,7 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
     merchant,
     upstream,
     model: order.product.model,
+    ...(call.grows && { grows: true }),
     ...(order.fallbacks?.length && { fallbackModels: order.fallbacks.map(({ product }) => product.model) }),
   }
   // The gate fits the call inside its own decision, so that racing calls cannot each count on the same room.

@@ -74,6 +74,8 @@ export interface SpendRequest extends SpendDescription, Attribution {
   /** For a model call: the upstream's name, and the other models that may serve it. */
   readonly upstream?: string | undefined
   readonly fallbackModels?: ReadonlyArray<string> | undefined
+  /** Its caller goes on with a slightly longer prompt, and never sends the same one again. */
+  readonly grows?: true | undefined
   /** For a tool call. The gate sets its amount and category from the policy. */
   readonly tool?: ToolCall | undefined
   /** The policy cannot tell what the tool call costs. `amountMicros` is then 0, which must not be taken for a price. */

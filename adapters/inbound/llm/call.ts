@@ -3,6 +3,7 @@ import { Metering } from "../../../core/metering/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { actionIdOf, attributionOf, traceIdOf } from "./attribution.ts"
 import type { Body } from "./body-room.ts"
+import { codingAgentOf } from "./coding-agents.ts"
 import { budgetHeaders, denialOf, unpricedDenial } from "./denial.ts"
 import type { Api } from "./dialect.ts"
 import { type Closing, exchange } from "./exchange.ts"
@@ -45,6 +46,7 @@ export const proxyCall = Effect.fnUntraced(function* (
     upstream: upstream.name,
     merchant: upstream.merchant,
     attribution,
+    grows: codingAgentOf(incoming) !== null,
     send: ({ imposedCap }, { lines, spendId }) => {
       sentMs = Date.now()
       const overheadMs = performance.now() - startedMs

@@ -2,7 +2,7 @@ import type { Incoming } from "../http/message.ts"
 
 export type CodingAgent = "claude-code" | "codex"
 
-/** It only chooses how a refusal is written, so a client gains nothing by pretending. */
+/** It only chooses how a refusal is written and what a human is asked, so a client gains nothing by pretending. */
 export const codingAgentOf = (incoming: Incoming): CodingAgent | null => {
   const name = incoming.header("user-agent") ?? ""
   if (name.startsWith("claude-cli/")) return "claude-code"

@@ -56,6 +56,24 @@ it("says when a full budget resets, and offers fit only if that would get the ca
   expect((await message(agent)).body.error.message).toMatch(/It resets at \S+$/)
 })
 
+it.each([
+  ["a coding agent", CODEX, 105],
+  ["another client", {}, 100],
+])("asks for room for the next prompt only of a coding agent, and passes no more: %s", async (_, headers, amount) => {
+  await proxy.setPolicy({ rules: [{ name: "ask", effect: "ask_human", source: "llm" }] })
+  for (const [over, status] of [
+    [0, 200],
+    [1, 400],
+  ]) {
+    const agent = await proxy.agent()
+    await response(agent, headers)
+    const action = (await proxy.server.owner("GET", "/actions")).data.find(({ key_id }) => key_id === agent.id)
+    expect((await proxy.server.owner("POST", `/actions/${action.id}/approve`, {})).amount).toBe(amount)
+    const next = { model: "cents", max_output_tokens: amount * 100 + over, input: "Go on" }
+    expect((await agent.post("/v1/responses", next, headers)).status).toBe(status)
+  }
+})
+
 it("names the model in a request for more budget", async () => {
   const { body } = await message(await proxy.agent({ limit: 1, policy: "soft_block" }))
   const { data } = await proxy.server.owner("GET", "/actions")
