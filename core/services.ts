@@ -1,6 +1,7 @@
 import * as Layer from "effect/Layer"
 import { Access } from "./access/service.ts"
 import { Approvals } from "./approvals/service.ts"
+import { Archives } from "./archive/service.ts"
 import { Budgets } from "./budgets/service.ts"
 import { Gate } from "./gate/service.ts"
 import { Metering } from "./metering/service.ts"
@@ -14,6 +15,7 @@ import { X402 } from "./x402/service.ts"
 export const layerServices = Layer.mergeAll(
   Access.layer,
   Approvals.layer,
+  Archives.layer,
   Budgets.layer,
   Policies.layer,
   Pricing.layer,

@@ -1,3 +1,4 @@
+import type { Archive } from "./archive.ts"
 import type { Catalogues } from "./catalogues.ts"
 import type { KeyUses } from "./key-uses.ts"
 import type { Ledger } from "./ledger.ts"
@@ -10,4 +11,4 @@ import type { Tallies } from "./tallies.ts"
 
 /** The ports that one store provides together. */
 export type Storage =
-  Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies | Retention | Catalogues
+  Ledger | Records | Outbox | Payments | Quotas | Waitlist | KeyUses | Tallies | Retention | Catalogues | Archive

@@ -11,6 +11,7 @@ import { ACTION_STATUSES } from "../../ports/model/action.ts"
 import { Flag, field, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
 import { ActionReply } from "./action.ts"
+import * as archive from "./archive.ts"
 import { BudgetReply, EntityReply } from "./budget.ts"
 import { Maybe, PageOf, paging, Strings, Time, Usd } from "./common.ts"
 import type { Endpoint } from "./endpoint.ts"
@@ -254,6 +255,46 @@ export const ownerApi = {
     {
       reply: ToolReviewReply,
     },
+  ),
+  getExport: owner(
+    "getExport",
+    "configure",
+    "GET",
+    "/export",
+    "For `spendgate export`: the tables, and where they stand.",
+    { reply: archive.OutlineReply },
+  ),
+  exportPage: owner("exportPage", "configure", "POST", "/export/page", "For `spendgate export`: a page of one table.", {
+    body: archive.PageRequest,
+    reply: archive.PageReply,
+  }),
+  exportChanges: owner(
+    "exportChanges",
+    "configure",
+    "POST",
+    "/export/changes",
+    "For `spendgate export`: the rows written since a journal entry.",
+    { body: archive.ChangesRequest, reply: archive.ChangesReply },
+  ),
+  beginImport: owner(
+    "beginImport",
+    "configure",
+    "POST",
+    "/import",
+    "For `spendgate import`: empty and close a store that has no spends or budgets.",
+    { body: archive.BeginRequest, reply: archive.BeginReply },
+  ),
+  importRows: owner("importRows", "configure", "POST", "/import/rows", "For `spendgate import`: store some rows.", {
+    body: archive.LoadRequest,
+    reply: archive.StepReply,
+  }),
+  finishImport: owner(
+    "finishImport",
+    "configure",
+    "POST",
+    "/import/finish",
+    "For `spendgate import`: open the store again, frozen.",
+    { body: archive.FinishRequest, reply: archive.StepReply },
   ),
   resetClock: owner(
     "resetClock",

@@ -23,7 +23,7 @@ const host: Host = {
   ownerKey: () => read(process.env, text("SPENDGATE_OWNER_KEY")),
   publicUrl: () => read(process.env, url("PUBLIC_URL")),
   microThresholdUsd: () => read(process.env, microThresholdUsd),
-  using: async (folder, use) => (await import("./local.ts")).using(folder, use),
+  using: async (...opening) => (await import("./local.ts")).using(...opening),
   backtest: async (...replay) => (await import("../memory/backtest.ts")).backtest(...replay),
   maxBudgets: MAX_BUDGETS,
   publicSuffixes: async () => (await import("../../adapters/outbound/domains/public-suffixes.ts")).publicSuffixList,

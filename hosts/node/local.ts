@@ -18,8 +18,8 @@ import { nodeToolServers } from "./tool-servers.ts"
 const settings = () => ({ ...process.env, SPENDGATE_OWNER_KEY: undefined })
 
 /** A folder must already hold a database, so that a typing slip makes no second one. */
-export const using: Host["using"] = async (folder, use) => {
-  if (folder !== null && !existsSync(databaseIn(folder)))
+export const using: Host["using"] = async (folder, use, options) => {
+  if (folder !== null && !options?.create && !existsSync(databaseIn(folder)))
     throw new SetupError(
       `There is no SpendGate database in ${folder}. Check --data and SPENDGATE_DATA, set SPENDGATE_URL to use a server, or run \`spendgate serve\` once to make one.`,
     )

@@ -1,6 +1,7 @@
 import { webRoutes } from "../../adapters/inbound/dashboard/routes.ts"
 import { signOnRoutes } from "../../adapters/inbound/dashboard/sso.ts"
 import { withDiscovery } from "../../adapters/inbound/discovery/routes.ts"
+import { archiveRoutes } from "../../adapters/inbound/http/archive.ts"
 import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
 import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
 import { priceRoutes } from "../../adapters/inbound/http/prices.ts"
@@ -35,6 +36,7 @@ export const handlerFrom = (
       ...ownerRoutes,
       ...priceRoutes,
       ...toolOwnerRoutes(tools),
+      ...archiveRoutes,
       ...webRoutes,
       ...signOnRoutes,
       ...read(env, slackRoutes),

@@ -37,6 +37,10 @@ export class Conflict extends Data.TaggedError("Conflict")<{
     | "limit_exceeded"
     | "name_taken"
     | "changed_meanwhile"
+    | "store_not_empty"
+    | "import_unfinished"
+    | "import_out_of_step"
+    | "no_database"
   readonly message: string
 }> {}
 

@@ -115,6 +115,12 @@ export const ROUTES = {
     "PUT /v1/admin/freeze",
     "POST /v1/admin/spends/{id}/correct",
     "POST /v1/admin/clock/reset",
+    "GET /v1/admin/export",
+    "POST /v1/admin/export/page",
+    "POST /v1/admin/export/changes",
+    "POST /v1/admin/import",
+    "POST /v1/admin/import/rows",
+    "POST /v1/admin/import/finish",
   ],
   "no key": ["POST /v1/admin/session", "DELETE /v1/admin/session", "POST /api/slack/callback"],
 }

@@ -23,8 +23,12 @@ export interface Host {
   readonly ownerKey: () => string | null
   readonly publicUrl: () => string | null
   readonly microThresholdUsd: () => number
-  /** Opens a folder that already holds a database; or, given null, an empty service in memory. */
-  readonly using: <A>(folder: string | null, use: (local: Local) => Promise<A>) => Promise<A>
+  /** Opens a folder that already holds a database, unless told to create one; or, given null, an empty service in memory. */
+  readonly using: <A>(
+    folder: string | null,
+    use: (local: Local) => Promise<A>,
+    options?: { create: boolean },
+  ) => Promise<A>
   readonly backtest: Backtest
   readonly maxBudgets: number
   readonly publicSuffixes: () => Promise<Layer.Layer<never>>

@@ -34,3 +34,14 @@ CREATE TABLE retention (
   guards_held INTEGER NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1),
   doc TEXT NOT NULL
 ) STRICT;
+
+-- The latest import. While it runs, `settings` has no row, and this keeps what the store needs of it.
+CREATE TABLE imports (
+  id INTEGER PRIMARY KEY CHECK (id = 1),
+  token TEXT NOT NULL,
+  step INTEGER NOT NULL,
+  guards_held INTEGER NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1),
+  importer_id TEXT NOT NULL,
+  version INTEGER NOT NULL,
+  secret TEXT NOT NULL
+) STRICT;

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { Archive } from "../../../../ports/archive.ts"
 import { Catalogues } from "../../../../ports/catalogues.ts"
 import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
@@ -11,6 +12,7 @@ import { Records } from "../../../../ports/records.ts"
 import { Retention } from "../../../../ports/retention.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
+import { noArchive } from "./archive.ts"
 import { memoryCatalogues } from "./catalogues.ts"
 import { memoryLedger } from "./ledger.ts"
 import { memoryOutbox } from "./outbox.ts"
@@ -27,6 +29,7 @@ export const makeMemoryStorage = ({ keepJournal = true } = {}): Context.Context<
     Context.add(Records, memoryRecords(state)),
     Context.add(Tallies, memoryTallies(state)),
     Context.add(Retention, memoryRetention(state)),
+    Context.add(Archive, noArchive),
     Context.add(Outbox, memoryOutbox(state)),
     Context.add(Payments, memoryPayments(state)),
     Context.add(Quotas, memoryQuotas(state)),

@@ -12,7 +12,7 @@ import { MEASURE_COLUMNS } from "./commit.ts"
 import { entryOf, STORED_ENTRY, STORED_SPEND, spendOf } from "./documents.ts"
 import { all, attempt, type Driver, each, raw, readDocs, type Sql, scanDocs, scanRows, sql } from "./driver.ts"
 import { equal, inScope, spendConditions } from "./spend-filter.ts"
-import { COUNTER_TUPLE, type CounterTuple, counterOf } from "./standing.ts"
+import { COUNTER_TUPLE, type CounterTuple, counterOf, UNFINISHED_IMPORT } from "./standing.ts"
 
 const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
   if (status === "pending") return sql`status = 'pending' AND lapses_at_ms > ${nowMs}`
@@ -145,7 +145,7 @@ export const sqlRecords = (driver: Driver) => {
       ),
     secret: attempt(async () => {
       secret ??= (await driver.readOne(sql`SELECT secret FROM settings`))?.secret?.toString()
-      if (secret === undefined) throw new Error("the settings row is missing")
+      if (secret === undefined) throw new Error(UNFINISHED_IMPORT)
       return secret
     }),
   })

@@ -47,6 +47,9 @@ export const pendingCountOf = (keyId: string | undefined, nowMs: number): Sql =>
 export const selectCounters = (labels: Sql): Sql =>
   sql`SELECT group_concat(${COUNTER_TUPLE}) AS counters FROM ${labels} CROSS JOIN counters ON label = value`
 
+/** Why the settings can have no row. */
+export const UNFINISHED_IMPORT = "An import has not finished. Wait for it, or run `spendgate import` again."
+
 const NONE = raw("NULL")
 
 /** One statement, so one snapshot and one round trip. The parts that the query does not ask for are left out. */
@@ -90,7 +93,7 @@ export const standingReader = (driver: Driver) => {
     attempt(async (): Promise<Standing> => {
       const known = cached
       const row = await driver.readOne(statementFor(query, known?.stamp))
-      if (row === undefined) throw new Error("the settings row is missing")
+      if (row === undefined) throw new Error(UNFINISHED_IMPORT)
       const current =
         row.stamp === known?.stamp && known !== undefined
           ? known

@@ -1,4 +1,5 @@
 import * as Context from "effect/Context"
+import { Archive } from "../../../../ports/archive.ts"
 import { Catalogues } from "../../../../ports/catalogues.ts"
 import { KeyUses } from "../../../../ports/key-uses.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
@@ -9,6 +10,8 @@ import { Records } from "../../../../ports/records.ts"
 import { Retention } from "../../../../ports/retention.ts"
 import type { Storage } from "../../../../ports/storage.ts"
 import { Tallies } from "../../../../ports/tallies.ts"
+import { archiveLoading } from "./archive/loading.ts"
+import { archiveReading } from "./archive/reading.ts"
 import { sqlCatalogues } from "./catalogues.ts"
 import type { Driver } from "./driver.ts"
 import { sqlKeyUses } from "./key-uses.ts"
@@ -25,6 +28,7 @@ export const makeSqlStorage = (driver: Driver): Context.Context<Storage> =>
     Context.add(Records, sqlRecords(driver)),
     Context.add(Tallies, sqlTallies(driver)),
     Context.add(Retention, sqlRetention(driver)),
+    Context.add(Archive, { ...archiveReading(driver), ...archiveLoading(driver) }),
     Context.add(Outbox, sqlOutbox(driver)),
     Context.add(Payments, sqlPayments(driver)),
     Context.add(Quotas, sqlQuotas(driver)),

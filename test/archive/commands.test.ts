@@ -1,0 +1,137 @@
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { gunzipSync, gzipSync } from "node:zlib"
+import { expect, it, onTestFinished } from "vitest"
+import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
+import { propose } from "../../core/approvals/propose.ts"
+import { queryOn, recount } from "../faults/recount.ts"
+import { HOSTS, launch, OWNER_KEY, standIn, startNode, tempFolder } from "../support/hosts.ts"
+import { openWorld } from "../support/stores.ts"
+import { apartFromFreezes, DAY, dump, furnish } from "./support.ts"
+
+const inFolder = (folder) => ({
+  open: async () => {
+    const driver = await openSqlite(join(folder, "spendgate.db"))
+    return { driver, storage: makeSqlStorage(driver) }
+  },
+})
+
+const started = async (start) => {
+  const server = await start()
+  onTestFinished(() => server.stop())
+  return server
+}
+
+const at = ({ url }) => ({ SPENDGATE_URL: url, SPENDGATE_OWNER_KEY: OWNER_KEY })
+
+const succeeds = async (args, env) => {
+  const outcome = await launch(args, env).exited
+  expect(outcome.code, outcome.stderr).toBe(0)
+  return outcome
+}
+
+const REPORTS = [
+  "/budgets",
+  "/policy",
+  "/spends?limit=200",
+  "/actions?limit=200",
+  "/summary",
+  "/report?group_by=day,key,model",
+]
+
+it("carries every record and report through each kind of server, with a 1 MB proposal", async () => {
+  const [first, last, file] = [tempFolder(), join(tempFolder(), "new"), join(tempFolder(), "backup.jsonl.gz")]
+  const world = await openWorld(inFolder(first), { at: new Date(Date.now() - DAY - 60_000).toISOString() })
+  const { key, secret, ownerSecrets } = await furnish(world)
+  await world.run(propose(key, { type: "upload", payload: { text: "'é".repeat(330_000) }, summary: null }))
+  const records = async (from) => ({ ...apartFromFreezes(await dump(from)), key_uses: [] })
+  const original = await records(world)
+
+  const exported = await succeeds(["export", file, "--data", first], { SPENDGATE_OWNER_KEY: ownerSecrets[1] })
+  expect(exported.stderr).toContain("Exporting journal")
+  expect(statSync(file).mode & 0o777).toBe(0o600)
+  const reports = []
+  for (const { start } of HOSTS) {
+    const server = await started(start)
+    expect((await succeeds(["import", file], at(server))).stdout).toContain("spendgate freeze off")
+    reports.push(await Promise.all(REPORTS.map((path) => server.owner("GET", path))))
+    expect(reports.at(-1)).toEqual(reports[0])
+    expect((await server.call("GET", "/api/budgets", { key: secret })).status).toBe(200)
+    const frozen = await server.call("GET", "/v1/admin/freeze", { key: ownerSecrets[0] })
+    expect(frozen.body).toEqual({ frozen: true })
+    await succeeds(["export", file], at(server))
+  }
+  await succeeds(["import", file, "--data", last])
+  expect(await records(await openWorld(inFolder(last)))).toEqual(original)
+  expect((await launch(["import", file, "--data", last]).exited).code).toBe(5)
+  const again = await launch(["import", file, "--data", last], { SPENDGATE_OWNER_KEY: ownerSecrets[1] }).exited
+  expect(again).toMatchObject({ code: 6, stderr: expect.stringContaining("already has spends or budgets") })
+})
+
+it.each(HOSTS)("exports one moment from $name under a steady load of spends", async ({ start }) => {
+  const server = await started(start)
+  const [file, folder] = [join(tempFolder(), "backup.jsonl.gz"), tempFolder()]
+  const { key: ownerKey } = await server.owner("POST", "/keys", { label: "owner", role: "owner" })
+  await server.owner("PUT", "/policy", { unattended_daily_limit: null })
+  await server.owner("POST", "/budgets", { entity_type: "session", entity_id: "*", limit: 0.05 })
+  const agent = await server.agent({ limit: 10_000 })
+  let [busy, count] = [true, 0]
+  const load = Array.from({ length: 4 }, async () => {
+    while (busy) {
+      const { spend_id } = await agent.spend(0.01, { session_id: `s${count >> 3}`, idempotency_key: `k${count++}` })
+      if (spend_id && count % 3 > 0) await agent.post(`/v1/spends/${spend_id}/settle`, { amount: 0.007 })
+    }
+  })
+  const { stdout } = await succeeds(["export", file, "--json"], at(server)).finally(() => {
+    busy = false
+  })
+  await Promise.all(load)
+  await succeeds(["import", file, "--data", folder])
+
+  const spends = await recount(queryOn({ folder }))
+  expect(spends.length).toBeGreaterThan(4)
+  const receipts = await queryOn({ folder })("SELECT ref FROM receipts WHERE name LIKE 'spend:%' ORDER BY ref")
+  expect(receipts.map(({ ref }) => ref)).toEqual(spends.map(({ id }) => id).sort())
+  const backtest = await succeeds(["policy", "backtest", "--json", "--data", folder], { SPENDGATE_OWNER_KEY: ownerKey })
+  expect(JSON.parse(backtest.stdout)).toMatchObject({ entries: JSON.parse(stdout).sequence + 1, differences: [] })
+})
+
+it("refuses a bad archive before it touches a store, and a failed export keeps the file before it", async () => {
+  const server = await started(startNode)
+  await (await server.agent({ limit: 5 })).spend(1)
+  const folder = tempFolder()
+  const file = join(folder, "backup.jsonl.gz")
+  await succeeds(["export", file], at(server))
+  const whole = readFileSync(file)
+  const text = gunzipSync(whole).toString()
+
+  const bad = [
+    [whole.subarray(0, -20), "cut or damaged: unexpected end of file"],
+    [gzipSync(text.replace(/.*\n$/, "")), "it has no ending"],
+    [gzipSync(text.replace("5000000", "9000000")), "its checksum does not match"],
+    [Buffer.concat([whole, whole]), "goes on after its ending"],
+    [gzipSync(text.replace('"version":1', '"version":2')), "written by a newer SpendGate"],
+    ["CREATE TABLE spends", "is not an archive"],
+  ]
+  const target = join(tempFolder(), "new")
+  for (const [contents, message] of bad) {
+    const path = join(tempFolder(), "bad")
+    writeFileSync(path, contents)
+    const outcome = await launch(["import", path, "--data", target]).exited
+    expect(outcome).toMatchObject({ code: 1, stderr: expect.stringContaining(message) })
+  }
+  expect(existsSync(target)).toBe(false)
+
+  const outline = await server.owner("GET", "/export")
+  const failing = await standIn(({ method }, response) => {
+    if (method === "GET") return outline
+    response.statusCode = 401
+    return { error: { code: "invalid_api_key", message: "Revoked." } }
+  })
+  onTestFinished(failing.stop)
+  expect((await launch(["export", file], at(failing)).exited).code).toBe(5)
+  expect([readdirSync(folder), readFileSync(file)]).toEqual([["backup.jsonl.gz"], whole])
+  const slip = await launch(["export", join(server.folder, "spendgate.db")], at(server)).exited
+  expect(slip).toMatchObject({ code: 1, stderr: expect.stringContaining("left alone") })
+})
