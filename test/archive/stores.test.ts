@@ -174,8 +174,8 @@ describe.each(SQL_STORES)("an import into $name", (store) => {
     const secret = (await world.driver.readOne({ text: "SELECT secret FROM settings", params: [] })).secret
     const store = archivesOf(world, own.key)
 
-    let late
-    const killed = { ...store, finish: async (...step) => Object.assign((late ??= []), step) }
+    const late = []
+    const killed = { ...store, finish: async (...step) => late.push(...step) }
     await importInto(killed, archive)
     const half = await dump(world)
     const closed = { code: "database_unavailable" }
