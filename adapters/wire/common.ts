@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema"
-import { optional, Text, Whole } from "../../ports/model/fields.ts"
+import { field, optional, Text, Whole } from "../../ports/model/fields.ts"
 import { type Page, type PageQuery, pageOf } from "../../ports/model/page.ts"
 
 export const VERSION = "1.0.0"
@@ -30,6 +30,11 @@ export const errorBody = ({
 
 export const PageOf = <A, I>(item: Schema.Schema<A, I>) =>
   Schema.Struct({ data: Schema.Array(item), cursor: Maybe(Schema.String) })
+
+/** A cursor that counts. */
+export const Sequence = field(Schema.String, "must be the cursor of the page before", (text) =>
+  /^\d{1,15}$/.test(text) ? text : undefined,
+)
 
 export const paging = {
   limit: optional(Whole(1, 200), "Items on a page (50)."),

@@ -6,21 +6,21 @@ import { BudgetPatch, NewBudget } from "../../core/budgets/fields.ts"
 import { CorrectionBody } from "../../core/gate/request.ts"
 import { PriceQuery } from "../../core/prices/show.ts"
 import { Trial } from "../../core/prices/trial.ts"
-import { ReportQuery, SpendQuery } from "../../core/reports/query.ts"
+import { ExportQuery, ReportQuery, SpendQuery } from "../../core/reports/query.ts"
 import { ACTION_STATUSES } from "../../ports/model/action.ts"
-import { Flag, field, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
+import { Flag, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
 import { ActionReply } from "./action.ts"
 import * as archive from "./archive.ts"
 import { BudgetReply, EntityReply } from "./budget.ts"
-import { Maybe, PageOf, paging, Strings, Time, Usd } from "./common.ts"
+import { Maybe, PageOf, paging, Sequence, Strings, Time, Usd } from "./common.ts"
 import type { Endpoint } from "./endpoint.ts"
 import { EntryReply } from "./journal.ts"
 import { KeyReply } from "./key.ts"
 import { ObservedReply } from "./observed.ts"
 import { OverviewReply } from "./overview.ts"
 import { CatalogueReply, CatalogueUpdate, PriceReply, TrialReply, UpdateReply } from "./prices.ts"
-import { ReportReply } from "./report.ts"
+import { ReportReply, ReportRequest } from "./report.ts"
 import { SpendReply } from "./spend.ts"
 import { ToolReviewReply, ToolServerReply } from "./tool-review.ts"
 
@@ -35,9 +35,7 @@ const owner = <const M extends Endpoint["method"], const P extends string, const
 
 const Paging = Schema.Struct(paging)
 
-const Sequence = field(Schema.String, "must be the cursor of the page before", (text) =>
-  /^\d{1,15}$/.test(text) ? text : undefined,
-)
+const CSV = "text/csv; charset=utf-8"
 
 const Freeze = Schema.Struct({ frozen: required(Flag, "While true, every spend of every key is blocked.") })
 
@@ -192,12 +190,16 @@ export const ownerApi = {
     reply: PageOf(SpendReply),
   }),
   getReport: owner("getReport", "read", "GET", "/report", "Sum spends, split by up to three things.", {
-    query: Schema.Struct({
-      ...ReportQuery.fields,
-      limit: optional(Whole(1, 10_000), "How many rows to return (1,000)."),
-      cursor: optional(Sequence, "The cursor of the page before."),
-    }),
+    query: ReportRequest,
     reply: ReportReply,
+  }),
+  exportSpends: owner("exportSpends", "read", "GET", "/spends.csv", "Every matching spend, as CSV.", {
+    query: ExportQuery,
+    contentType: CSV,
+  }),
+  exportReport: owner("exportReport", "read", "GET", "/report.csv", "Every row of a report, as CSV.", {
+    query: ReportQuery,
+    contentType: CSV,
   }),
   correctSpend: owner("correctSpend", "configure", "POST", "/spends/:id/correct", "Set what a spend really cost.", {
     body: CorrectionBody,

@@ -1,10 +1,19 @@
 import * as Schema from "effect/Schema"
 import { isoTimeOrNull } from "../../core/ledger/time.ts"
+import { ReportQuery } from "../../core/reports/query.ts"
 import type { Report } from "../../core/reports/report.ts"
-import { Dictionary } from "../../ports/model/fields.ts"
+import { Dictionary, optional, Whole } from "../../ports/model/fields.ts"
 import { toUsd } from "../../ports/model/money.ts"
 import type { Sums } from "../../ports/model/report.ts"
-import { Maybe, Time, Usd } from "./common.ts"
+import { Maybe, Sequence, Time, Usd } from "./common.ts"
+
+export const ReportRequest = Schema.Struct({
+  ...ReportQuery.fields,
+  limit: optional(Whole(1, 10_000), "How many rows to return (1,000)."),
+  cursor: optional(Sequence, "The cursor of the page before."),
+})
+
+export const pageOfReport = ({ limit = 1000, cursor }: typeof ReportRequest.Type) => ({ limit, cursor })
 
 const SumsReply = Schema.Struct({
   spent: Usd.annotations({ description: "Settled money, estimated spends included." }),
@@ -33,7 +42,7 @@ export const ReportReply = Schema.Struct({
   metered: Schema.Boolean.annotations({ description: "The store bills each spend that a report reads, as D1 does." }),
 })
 
-const presentSums = (sums: Sums): typeof SumsReply.Type => ({
+export const presentSums = (sums: Sums): typeof SumsReply.Type => ({
   spent: toUsd(sums.spentMicros),
   held: toUsd(sums.heldMicros),
   estimated: toUsd(sums.estimatedMicros),

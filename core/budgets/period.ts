@@ -49,6 +49,18 @@ export const periodOfDate = (interval: keyof typeof CALENDAR, date: string, time
 export const localDate = (atMs: number, timeZone: string): string =>
   new Date(atMs + offsetAt(atMs, timeZone)).toISOString().slice(0, 10)
 
+/** As `localDate`, for many times that follow one another: each day is worked out once. */
+export const localDates = (timeZone: string) => {
+  let day = { startMs: 0, endMs: 0, date: "" }
+  return (atMs: number): string => {
+    if (atMs < day.startMs || atMs >= day.endMs) {
+      const period = calendarPeriodAt("daily", timeZone, atMs)
+      day = { ...period, date: localDate(period.startMs, timeZone) }
+    }
+    return day.date
+  }
+}
+
 /** Time zone arithmetic is slow, and nearly every call asks for the period that the last one did. */
 const latest = new Map<string, Period>()
 

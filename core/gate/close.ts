@@ -130,7 +130,8 @@ export const correctSpend = (owner: Caller, id: string, amountMicros: Micros, re
     { spendIds: [id] },
     (moment) =>
       Either.flatMap(spendIn(moment, id), (before) => {
-        const after = closed(before, { status: "settled", amountMicros }, moment.nowMs)
+        const firstClosedAtMs = before.firstClosedAtMs ?? before.closedAtMs ?? moment.nowMs
+        const after = { ...closed(before, { status: "settled", amountMicros }, moment.nowMs), firstClosedAtMs }
         return rebook(moment, before, after, { type: "spend.corrected", ...closing(before, after), reason })
       }),
     { again: (moment) => spendIn(moment, id) },

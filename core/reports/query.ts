@@ -90,6 +90,21 @@ export const ReportQuery = Schema.Struct({
 
 export type ReportQuery = typeof ReportQuery.Type
 
+const tagNamesIn = (text: string) => text.split(",").flatMap((name) => name.replace(/^\s*tag\s*:/i, "").trim() || [])
+
+const TagNames = field(Schema.String, "must be up to 20 names of tags, with commas between", (input) => {
+  const names = [...new Set(tagNamesIn(input))]
+  return names.length <= 20 && names.every((name) => TAG_KEY.test(name)) ? names.join(",") : undefined
+})
+
+export const ExportQuery = Schema.Struct({
+  ...SpendQuery.fields,
+  tag_columns: optional(TagNames, "Tags that get a column each, such as team,env."),
+})
+
+export const tagColumnsOf = ({ tag_columns = "" }: typeof ExportQuery.Type) =>
+  tagNamesIn(tag_columns).map((name) => `tag:${name}` as const)
+
 export const groupingsOf = (query: ReportQuery): ReadonlyArray<Grouping> => namesIn(query.group_by)
 
 export const zoneOf = (query: SpendQuery): string => query.time_zone ?? "UTC"

@@ -4,12 +4,20 @@ import type { Micros } from "../../ports/model/money.ts"
 import type { Page, PageQuery } from "../../ports/model/page.ts"
 import type { Spend } from "../../ports/model/spend.ts"
 import { Records, type SpendFilter } from "../../ports/records.ts"
+import { Tallies } from "../../ports/tallies.ts"
 import { can, isScoped, scopeFor } from "../access/authority.ts"
 import { DAY_MS } from "../ledger/time.ts"
 import { observe } from "../ledger/transact.ts"
+import { filterOf, type SpendQuery } from "./query.ts"
 
 export const listSpends = Effect.fnUntraced(function* (who: Caller, query: Omit<SpendFilter, "scope"> & PageQuery) {
   return yield* (yield* Records).spends({ ...query, scope: yield* scopeFor(who, "read_costs") })
+})
+
+/** One page of an export: small, so that no spend waits long behind it, unless each query is counted. */
+export const spendsToExport = Effect.fnUntraced(function* (who: Caller, query: SpendQuery, cursor?: string) {
+  const limit = (yield* Tallies).metered ? 5000 : 50
+  return yield* listSpends(who, { ...(yield* filterOf(query)), limit, cursor })
 })
 
 export const listJournal = Effect.fnUntraced(function* (who: Caller, query: PageQuery) {

@@ -82,3 +82,13 @@ export const report = Effect.fnUntraced(function* (who: Caller, query: ReportQue
   const next = rows.length > limit ? String(offset + limit) : null
   return { total, data, cursor: next, timeZone, byDayBeforeMs, metered } as Report
 })
+
+const MAX_WHOLE_ROWS = 100_000
+
+/** Every row from one snapshot, since a spend that lands between two pages could move a row from one to the other. */
+export const wholeReport = (who: Caller, query: ReportQuery) =>
+  Effect.filterOrFail(
+    report(who, query, { limit: MAX_WHOLE_ROWS }),
+    ({ cursor }) => cursor === null,
+    () => invalid("group_by", "gives more than 100,000 rows, so split by less, or export shorter periods"),
+  )

@@ -4,18 +4,20 @@ import { Ledger } from "../../ports/ledger.ts"
 import { Records } from "../../ports/records.ts"
 import { Retention } from "../../ports/retention.ts"
 import { Tallies } from "../../ports/tallies.ts"
-import { layerOf, type Methods, traced } from "../ledger/service.ts"
+import { layerOf, type Methods, serviceOr, traced } from "../ledger/service.ts"
 import { observe } from "../ledger/transact.ts"
 import { openingPage } from "../retention/opening.ts"
 import { agentPorts } from "./agent-ports.ts"
 import { modelCallsUnlimited, overview } from "./overview.ts"
-import { listJournal, listSpends, observedSpends, storedJournal } from "./records.ts"
-import { report } from "./report.ts"
+import { listJournal, listSpends, observedSpends, spendsToExport, storedJournal } from "./records.ts"
+import { report, wholeReport } from "./report.ts"
 import { costliestTraces, totalsOver } from "./spending.ts"
 
 const useCases = traced("Reports", {
   report,
+  whole: wholeReport,
   spends: listSpends,
+  spendsToExport,
   journal: listJournal,
   storedJournal,
   opening: openingPage,
@@ -33,3 +35,5 @@ const useCases = traced("Reports", {
 export class Reports extends Effect.Tag("spendgate/Reports")<Reports, Methods<typeof useCases>>() {
   static readonly layer = layerOf(Reports, useCases, [Ledger, Records, Tallies, Retention, Deployment])
 }
+
+export const reports = serviceOr(Reports, useCases)

@@ -148,7 +148,10 @@ export interface Spend extends Attribution {
   } | null
   readonly usage: Usage
   readonly createdAtMs: number
+  /** The time of its last change. */
   readonly closedAtMs: number | null
+  /** Set once an owner has corrected it. */
+  readonly firstClosedAtMs?: number | undefined
   /** The key's fixed tags at the time. See `firstTagsOf` for a record without them. */
   readonly keyTags?: Tags | undefined
   readonly wouldHave?: WouldHave | undefined

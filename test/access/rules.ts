@@ -91,6 +91,7 @@ export const ROUTES = {
     "GET /v1/admin/audit",
     "GET /v1/admin/summary",
     "GET /v1/admin/report",
+    "GET /v1/admin/report.csv",
     "GET /v1/admin/observed",
   ],
   read_all: [

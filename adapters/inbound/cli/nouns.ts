@@ -8,6 +8,7 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["budgets", "List, make, change and delete budgets", async () => (await import("./budgets.ts")).budgets],
   ["keys", "List, make, edit, rotate and revoke keys", async () => (await import("./keys.ts")).keys],
   ["spends", "Read and correct the ledger", async () => (await import("./spends.ts")).spends],
+  ["report", "Sum spends by customer, team, day and more", async () => (await import("./report.ts")).report],
   ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
   ["reset-clock", "Recover from a write under a wrong clock", async () => (await import("./clock.ts")).resetClock],
   ["export", "Back up everything to one file", async () => (await import("./archive.ts")).exportArchive],

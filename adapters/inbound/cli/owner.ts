@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { Records } from "../../../ports/records.ts"
-import { type Call, type ClientOptions, makeCall, SpendGateError } from "../../sdk/client/call.ts"
+import { type Call, type ClientOptions, isCsv, makeCall, SpendGateError } from "../../sdk/client/call.ts"
 import { command, type Description, type Runnable } from "./command.ts"
 import { CommandFailure, EXIT } from "./failure.ts"
 import type { Host, Local, Target } from "./host.ts"
@@ -21,8 +21,14 @@ const ownerKey = async (host: Host): Promise<string> => {
 }
 
 /** Following a redirect would turn a write into a read, and report it as done. */
-const overNetwork = (url: string, init: RequestInit) =>
-  fetch(url, { ...init, redirect: "manual", signal: AbortSignal.timeout(REPLY_TIMEOUT_MS) })
+const overNetwork = async (url: string, init: RequestInit) => {
+  const overdue = new AbortController()
+  const timer = setTimeout(() => overdue.abort(), REPLY_TIMEOUT_MS).unref()
+  const response = await fetch(url, { ...init, redirect: "manual", signal: overdue.signal })
+  // An export takes as long as its rows do.
+  if (isCsv(response)) clearTimeout(timer)
+  return response
+}
 
 const advising = (advice: Readonly<Record<string, string>>) => (error: unknown) => {
   if (!(error instanceof SpendGateError) || advice[error.code] === undefined) throw error

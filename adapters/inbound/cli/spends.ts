@@ -1,27 +1,35 @@
-import { SPEND_STATUSES } from "../../../ports/model/spend.ts"
 import type { Family } from "./command.ts"
-import { gather, keyIdOf, keyLabels, moreAfter, paging } from "./lists.ts"
-import { argument, dollars, keyword, optional, text } from "./options.ts"
+import { csv, printCsv, refuseWithCsv } from "./csv.ts"
+import { mistyped } from "./failure.ts"
+import { gather, keyLabels, moreAfter, paging } from "./lists.ts"
+import { argument, dollars, optional, text } from "./options.ts"
 import { show, table, usd, utc } from "./output.ts"
 import { ownerCommand } from "./owner.ts"
+import { filters, queryFor } from "./spend-filters.ts"
 
 const list = ownerCommand(
   "spends",
   {
     about: "List spends, newest first.",
-    examples: ["", "--key researcher --from 2026-01-01 --to 2026-02-01", "--status held --json"],
+    examples: [
+      "",
+      "--key researcher --from 2026-01-01 --to 2026-02-01",
+      "--status held --json",
+      "--month 2026-01 --time-zone Europe/Paris --csv --tag-columns team,env",
+    ],
     takes: {
-      from: optional(text("from", "TIME", "Held at or after this UTC date, or this ISO 8601 time.")),
-      to: optional(text("to", "TIME", "Held before this date or time.")),
-      key: optional(text("key", "KEY", "Only this key's, by its id or label.")),
-      merchant: optional(text("merchant", "HOST", "Only at this merchant, or its subdomains.")),
-      model: optional(text("model", "NAME", "Only for this model.")),
-      status: optional(keyword("status", SPEND_STATUSES, "Only in this state.")),
+      ...filters,
       ...paging,
+      csv,
+      tag_columns: optional(text("tag-columns", "NAMES", "With --csv: tags that get a column each, such as team,env.")),
     },
   },
-  async (call, { from, to, key, merchant, model, status, limit = 50, cursor, json }) => {
-    const filter = { from, to, key_id: key && (await keyIdOf(call, key)), merchant, model, status }
+  async (call, given) => {
+    const { limit = 50, cursor, json, tag_columns } = given
+    if (given.csv) refuseWithCsv({ json, limit: given.limit, cursor })
+    else if (tag_columns !== undefined) throw mistyped("--tag-columns needs --csv.")
+    const filter = await queryFor(call, given)
+    if (given.csv) return printCsv(await call("GET /v1/admin/spends.csv", { query: { ...filter, tag_columns } }))
     const page = await gather((at) => call("GET /v1/admin/spends", { query: { ...filter, ...at } }), limit, cursor)
     const labelOf = await keyLabels(call)
     show(json, page, ({ data }) => {
@@ -29,10 +37,11 @@ const list = ownerCommand(
       const rows = table(data, {
         TIME: (spend) => utc(spend.created_at),
         AMOUNT: (spend) => spend.amount,
-        STATUS: (spend) => (spend.estimated ? `${spend.status} (estimated)` : spend.status),
+        STATUS: ({ status, estimated, corrected_at }) =>
+          `${status}${estimated ? " (estimated)" : corrected_at ? " (corrected)" : ""}`,
         KEY: (spend) => labelOf(spend.key_id),
         MERCHANT: (spend) => spend.merchant ?? spend.provider,
-        FOR: (spend) => spend.model ?? spend.category,
+        FOR: (spend) => (spend.tool && `${spend.server}/${spend.tool}`) ?? spend.model ?? spend.category,
         ID: (spend) => spend.id,
       })
       return [...rows, ...moreAfter(page)]

@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { deedsOf } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
-import { filterOf, SpendQuery } from "../../../core/reports/query.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { optional, Text } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
@@ -11,9 +10,8 @@ import { parser } from "../../../ports/model/parser.ts"
 import { Maybe, Strings, TagMap, Usd } from "../../wire/common.ts"
 import { type Incoming, json, readJson, SMALL_BODY } from "../http/message.ts"
 import { open } from "../http/public.ts"
-import { callerOf, type Handled, queryParser, type Route, route } from "../http/route.ts"
+import { type Handled, type Route, route } from "../http/route.ts"
 import { endSession, requireOwnOrigin, sessionCookie } from "../http/session.ts"
-import { spendsCsv } from "./csv.ts"
 
 const SESSION = "/v1/admin/session"
 
@@ -59,33 +57,6 @@ const signOut = (incoming: Incoming) =>
     json(200, { ok: true }, { "Set-Cookie": cleared }),
   )
 
-const CSV = "text/csv; charset=utf-8"
-
-const parseSpendQuery = queryParser(SpendQuery)
-
-const exportSpends: Route = {
-  endpoint: {
-    id: "exportSpends",
-    method: "GET",
-    path: "/v1/admin/spends.csv",
-    summary: "Every matching spend, as CSV.",
-    access: "owner",
-    deed: "read",
-    query: SpendQuery,
-    contentType: CSV,
-  },
-  handle: Effect.fnUntraced(function* (incoming) {
-    const who = yield* callerOf(incoming, "read")
-    const headers = {
-      "Content-Type": CSV,
-      "Content-Disposition": 'attachment; filename="spends.csv"',
-      "Cache-Control": "no-store",
-      "X-Content-Type-Options": "nosniff",
-    }
-    return { status: 200, headers, body: yield* spendsCsv(who, yield* filterOf(yield* parseSpendQuery(incoming))) }
-  }),
-}
-
 export const webRoutes: ReadonlyArray<Route> = [
   open(
     "signIn",
@@ -115,7 +86,6 @@ export const webRoutes: ReadonlyArray<Route> = [
     { reply: Schema.Struct({ ok: Schema.Boolean }) },
     signOut,
   ),
-  exportSpends,
 ]
 
 /**

@@ -8,6 +8,7 @@ import { BudgetPatch, NewBudget } from "../../../core/budgets/fields.ts"
 import { budgets } from "../../../core/budgets/service.ts"
 import { policyVersion } from "../../../core/policy/edit.ts"
 import { policies } from "../../../core/policy/service.ts"
+import { reports } from "../../../core/reports/service.ts"
 import { InvalidInput } from "../../../ports/model/errors.ts"
 import type { Caller } from "../../../ports/model/key.ts"
 import { parser } from "../../../ports/model/parser.ts"
@@ -17,6 +18,7 @@ import { presentBudget, presentEntity } from "../../wire/budget.ts"
 import { mapPage } from "../../wire/common.ts"
 import { presentExposure } from "../../wire/exposure.ts"
 import { presentIssued, presentKey } from "../../wire/key.ts"
+import { pageOfReport, presentReport, ReportRequest } from "../../wire/report.ts"
 
 /** The program that embeds the gate holds its storage, so it is the owner, and needs no key. */
 const APP: Caller = { id: "app", label: "embedding app", role: "owner", tags: {} }
@@ -107,6 +109,9 @@ export const Owner = {
     given(Schema.Int.pipe(Schema.between(1, 8784)), hours, (value) =>
       Effect.map(policies.exposure(APP, value), presentExposure),
     ),
+
+  report: (input: typeof ReportRequest.Encoded = {}) =>
+    given(ReportRequest, input, (query) => Effect.map(reports.report(APP, query, pageOfReport(query)), presentReport)),
 
   pendingActions: (cursor?: string) =>
     Effect.map(allowed(approvals.list(APP, { status: "pending", limit: 200, cursor })), (page) =>

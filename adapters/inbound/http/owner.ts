@@ -20,8 +20,9 @@ import { presentIssued, presentKey } from "../../wire/key.ts"
 import { presentObserved } from "../../wire/observed.ts"
 import { presentOverview } from "../../wire/overview.ts"
 import { ownerApi } from "../../wire/owner-api.ts"
-import { presentReport } from "../../wire/report.ts"
+import { pageOfReport, presentReport } from "../../wire/report.ts"
 import { presentSpend } from "../../wire/spend.ts"
+import { fileRoutes } from "./files.ts"
 import { type Route, route } from "./route.ts"
 
 const versioned = { etag: ({ version }: { readonly version: string }) => Effect.succeed(version) }
@@ -129,7 +130,7 @@ const ledgerRoutes = [
     ),
   ),
   route(ownerApi.getReport, ({ key, query }) =>
-    Effect.map(Reports.report(key, query, { limit: query.limit ?? 1000, cursor: query.cursor }), presentReport),
+    Effect.map(Reports.report(key, query, pageOfReport(query)), presentReport),
   ),
   route(ownerApi.correctSpend, ({ key, id, body }) =>
     Effect.map(Gate.correct(key, id, body.amount, body.reason), presentSpend),
@@ -151,4 +152,5 @@ export const ownerRoutes: ReadonlyArray<Route> = [
   ...actionRoutes,
   ...policyRoutes,
   ...ledgerRoutes,
+  ...fileRoutes,
 ]

@@ -7,7 +7,10 @@ type Known = (typeof gateApi)[keyof typeof gateApi] | (typeof ownerApi)[keyof ty
 /** Every agent and owner route by its "METHOD /path". Only types are imported, so a browser loads no schema. */
 export type Routes = { [E in Known as `${E["method"]} ${E["path"]}`]: E }
 
-export type ReplyOf<R extends keyof Routes> = Routes[R]["reply"]["Type"]
+/** A CSV route gives its bytes as they arrive. The stream fails if the file is cut short. */
+export type ReplyOf<R extends keyof Routes> = Routes[R] extends { readonly reply: { readonly Type: infer A } }
+  ? A
+  : ReadableStream<Uint8Array<ArrayBuffer>>
 
 interface Conditions {
   readonly signal?: AbortSignal | undefined
@@ -56,6 +59,8 @@ interface Request extends Conditions {
   readonly body?: unknown
 }
 
+export const isCsv = ({ headers }: Response): boolean => headers.get("content-type")?.startsWith("text/csv") ?? false
+
 export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(target, init) }: ClientOptions): Call => {
   const base = url.trim().replace(/\/+$/, "")
   const secret = key?.trim()
@@ -82,6 +87,7 @@ export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(targe
       signal?.throwIfAborted()
       throw new SpendGateError(0, "unreachable", `SpendGate cannot be reached${base && ` at ${base}`}.`, { cause })
     })
+    if (response.ok && path.endsWith(".csv") && isCsv(response)) return response.body
     const reply = await response.json().catch(() => undefined)
     const etag = response.ok && onVersion ? response.headers.get("etag") : null
     if (etag !== null) onVersion?.(etag.replace(/^(W\/)?"|"$/g, ""))

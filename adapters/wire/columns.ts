@@ -1,0 +1,84 @@
+import { localDates } from "../../core/budgets/period.ts"
+import type { Grouping } from "../../core/reports/query.ts"
+import type { ReportRow } from "../../core/reports/report.ts"
+import { userOf, valueIn } from "../../ports/model/report.ts"
+import type { Spend } from "../../ports/model/spend.ts"
+import { presentSums } from "./report.ts"
+import { presentSpend } from "./spend.ts"
+
+type KeyLabels = ReadonlyMap<string, string | null>
+
+/** A column is only ever added at the end, since people read these files by position. */
+const OF_SPEND = [
+  "id",
+  "created_at",
+  "status",
+  "amount",
+  "held_amount",
+  "estimated",
+  "merchant",
+  "category",
+  "purpose",
+  "key_id",
+  "key_label",
+  "source",
+  "agent_id",
+  "session_id",
+  "customer",
+  "tags",
+  "provider",
+  "model",
+  "input_tokens",
+  "output_tokens",
+  "action_id",
+  "closed_at",
+  "user",
+  "cached_input_tokens",
+  "local_date",
+  "corrected",
+  "corrected_at",
+  "tool",
+] as const
+
+export const spendColumns = (labels: KeyLabels, timeZone: string, tags: ReadonlyArray<`tag:${string}`>) => {
+  const dateOf = localDates(timeZone)
+  const cellsOf = (spend: Spend) => {
+    const shown = presentSpend(spend)
+    const row = Object.assign(shown, {
+      key_label: labels.get(spend.keyId),
+      tags: JSON.stringify(spend.tags, Object.keys(spend.tags).sort()),
+      user: userOf(spend),
+      cached_input_tokens: spend.usage.cachedInputTokens,
+      local_date: dateOf(spend.createdAtMs),
+      corrected: shown.corrected_at !== undefined,
+      tool: valueIn(spend, "tool"),
+    })
+    return [...OF_SPEND.map((name) => row[name]), ...tags.map((tag) => valueIn(spend, tag))]
+  }
+  return { headings: [...OF_SPEND, ...tags], cellsOf }
+}
+
+const OF_SUMS = [
+  "spent",
+  "held",
+  "estimated",
+  "count",
+  "input_tokens",
+  "output_tokens",
+  "cached_input_tokens",
+  "reasoning_tokens",
+] as const
+
+export const reportColumns = (labels: KeyLabels, groupings: ReadonlyArray<Grouping>) => {
+  const names = groupings.flatMap((name) => (name === "key" ? [name, "key_label"] : [name]))
+  const cellsOf = (row: ReportRow) => {
+    const sums = presentSums(row)
+    return [
+      ...names.map((name) => (name === "key_label" ? labels.get(row.group.key ?? "") : row.group[name])),
+      ...OF_SUMS.map((name) => sums[name]),
+      sums.would_have.block,
+      sums.would_have.ask_human,
+    ]
+  }
+  return { headings: [...names, ...OF_SUMS, "would_block", "would_ask"], cellsOf }
+}
