@@ -36,21 +36,19 @@ const OF_SPEND = [
   "cached_input_tokens",
   "local_date",
   "corrected",
-  "corrected_at",
+  "first_closed_at",
   "tool",
 ] as const
 
 export const spendColumns = (labels: KeyLabels, timeZone: string, tags: ReadonlyArray<`tag:${string}`>) => {
   const dateOf = localDates(timeZone)
   const cellsOf = (spend: Spend) => {
-    const shown = presentSpend(spend)
-    const row = Object.assign(shown, {
+    const row = Object.assign(presentSpend(spend), {
       key_label: labels.get(spend.keyId),
-      tags: JSON.stringify(spend.tags, Object.keys(spend.tags).sort()),
       user: userOf(spend),
       cached_input_tokens: spend.usage.cachedInputTokens,
       local_date: dateOf(spend.createdAtMs),
-      corrected: shown.corrected_at !== undefined,
+      corrected: spend.firstClosedAtMs !== undefined,
       tool: valueIn(spend, "tool"),
     })
     return [...OF_SPEND.map((name) => row[name]), ...tags.map((tag) => valueIn(spend, tag))]

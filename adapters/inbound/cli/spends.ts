@@ -37,8 +37,8 @@ const list = ownerCommand(
       const rows = table(data, {
         TIME: (spend) => utc(spend.created_at),
         AMOUNT: (spend) => spend.amount,
-        STATUS: ({ status, estimated, corrected_at }) =>
-          `${status}${estimated ? " (estimated)" : corrected_at ? " (corrected)" : ""}`,
+        STATUS: ({ status, estimated, first_closed_at }) =>
+          `${status}${estimated ? " (estimated)" : first_closed_at ? " (corrected)" : ""}`,
         KEY: (spend) => labelOf(spend.key_id),
         MERCHANT: (spend) => spend.merchant ?? spend.provider,
         FOR: (spend) => (spend.tool && `${spend.server}/${spend.tool}`) ?? spend.model ?? spend.category,

@@ -16,7 +16,7 @@ describe.each(HOSTS)("on $name", ({ start }) => {
 
   it("exports the header alone when nothing matches", async () => {
     const { body, headers } = await exported(host, "?to=2001-01-01")
-    expect(body).toBe(`${RELEASED_COLUMNS},user,cached_input_tokens,local_date,corrected,corrected_at,tool\r\n`)
+    expect(body).toBe(`${RELEASED_COLUMNS},user,cached_input_tokens,local_date,corrected,first_closed_at,tool\r\n`)
     expect(headers.get("content-type")).toBe("text/csv; charset=utf-8")
     expect(headers.get("content-disposition")).toContain("attachment")
   })
@@ -51,9 +51,9 @@ describe.each(HOSTS)("on $name", ({ start }) => {
 
     const correct = (amount) => host.owner("POST", `/spends/${spend_id}/correct`, { amount, reason: "Invoice" })
     await correct(0.4)
-    const { closed_at, corrected_at } = await correct(0.3)
-    expect([closed_at, corrected_at > closed_at]).toEqual([settled.closed_at, true])
-    expect(await row()).toContain(`,${closed_at},ada,,${date},true,${corrected_at},,'=ml,\r\n`)
+    const { closed_at, first_closed_at } = await correct(0.3)
+    expect([first_closed_at, closed_at > first_closed_at]).toEqual([settled.closed_at, true])
+    expect(await row()).toContain(`,${closed_at},ada,,${date},true,${first_closed_at},,'=ml,\r\n`)
   })
 
   it("gives a report's rows to the client, with each key's label", async () => {
