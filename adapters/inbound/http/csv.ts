@@ -29,22 +29,27 @@ const utf8 = new TextEncoder()
 
 const bytesOf = (rows: Rows["rows"]) => utf8.encode(stringify([...rows], FORMAT))
 
-/** Rows are read only as fast as the client takes them. A failure fails the stream, which cuts the connection. */
-const streamOf = (runtime: Runtime.Runtime<Services>, first: Uint8Array, rest: Handled<Rows>) => {
-  let next = rest
+/** The quote is never closed, so that a program which reads the file fails too. */
+const BROKE_OFF = utf8.encode('"THIS FILE IS INCOMPLETE. The export broke off here. Run it again.')
+
+/** Rows are read only as fast as the client takes them. A failure is written in the file, and then cuts the connection. */
+const streamOf = (runtime: Runtime.Runtime<Services>, first: Uint8Array, rest: Handled<Rows>, canCut: boolean) => {
+  let next: Handled<Rows> | null = rest
   const leaving = new AbortController()
   return new ReadableStream<Uint8Array>({
     start: (controller) => controller.enqueue(first),
     pull: async (controller) => {
+      if (next === null) return canCut ? controller.error(new Error("the export broke off")) : controller.close()
       // The sleep is a turn of the event loop, in which waiting spends are served.
       const read = Effect.zipRight(Effect.sleep(0), next).pipe(
         Effect.tapError(logOutage),
         Effect.tapDefect((cause) => Effect.logError(Cause.pretty(cause))),
       )
-      const part = await Runtime.runPromise(runtime, read, { signal: leaving.signal })
-      controller.enqueue(bytesOf(part.rows))
-      if (part.next === null) controller.close()
-      else next = part.next
+      const part = await Runtime.runPromise(runtime, read, { signal: leaving.signal }).catch(() => null)
+      if (leaving.signal.aborted) return
+      controller.enqueue(part === null ? BROKE_OFF : bytesOf(part.rows))
+      next = part?.next ?? null
+      if (part?.next === null) controller.close()
     },
     cancel: () => leaving.abort(),
   })
@@ -69,7 +74,7 @@ export const csvRoute = <E extends Endpoint & Required<Pick<Endpoint, "query" | 
       const { headings, rows, next } = yield* read(who, yield* parseQuery(incoming))
       if (incoming.method === "HEAD") return { status: 200, headers, body: null }
       const first = bytesOf([headings, ...rows])
-      const body = next === null ? first : streamOf(yield* Effect.runtime<Services>(), first, next)
+      const body = next === null ? first : streamOf(yield* Effect.runtime<Services>(), first, next, !incoming.neverCut)
       return { status: 200, headers, body }
     }),
   }

@@ -24,6 +24,8 @@ export interface Incoming {
   readonly headers: () => Iterable<readonly [name: string, value: string]>
   /** The client's address, as far as the host can vouch for it. */
   readonly address: string | null
+  /** The host ends a reply whose stream fails as if it were whole, and drops what it had not yet sent. */
+  readonly neverCut?: true
   /** Stops reading as soon as the body is known to pass `limit` bytes. Call it once. */
   readonly bytes: (limit: number) => Effect.Effect<Uint8Array<ArrayBuffer>, BodyTooLarge | InvalidInput>
 }

@@ -36,7 +36,8 @@ export const answer = async (
   execution: Execution,
 ): Promise<Response> => {
   // Cloudflare sets this header itself, whatever the client sent.
-  const incoming = incomingFrom(request, request.headers.get("cf-connecting-ip"))
+  const address = request.headers.get("cf-connecting-ip")
+  const incoming = Object.assign(incomingFrom(request, address), { neverCut: true } as const)
   if (/^\/+mcp(\/|$)/.test(incoming.path) && isRebound(incoming, publicUrl)) return responseFrom(REBOUND)
   const scoped = Runtime.provideService(runtime, KeepAlive, (work) => execution.waitUntil(work))
   // If the client leaves, the handler is interrupted, and must be let run its finalizers. A score never waits, so it is spared both.

@@ -61,6 +61,20 @@ interface Request extends Conditions {
 
 export const isCsv = ({ headers }: Response): boolean => headers.get("content-type")?.startsWith("text/csv") ?? false
 
+/** A whole file ends with a line break. A Worker cannot cut the connection, so it ends a broken one without. */
+const wholeFile = () => {
+  let last: number | undefined
+  return new TransformStream<Uint8Array, Uint8Array>({
+    transform: (chunk, controller) => {
+      last = chunk.at(-1) ?? last
+      controller.enqueue(chunk)
+    },
+    flush: () => {
+      if (last !== 0x0a) throw new SpendGateError(0, "incomplete", "The export broke off part of the way.")
+    },
+  })
+}
+
 export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(target, init) }: ClientOptions): Call => {
   const base = url.trim().replace(/\/+$/, "")
   const secret = key?.trim()
@@ -87,7 +101,7 @@ export const makeCall = ({ url, key, fetch: send = (target, init) => fetch(targe
       signal?.throwIfAborted()
       throw new SpendGateError(0, "unreachable", `SpendGate cannot be reached${base && ` at ${base}`}.`, { cause })
     })
-    if (response.ok && path.endsWith(".csv") && isCsv(response)) return response.body
+    if (response.ok && path.endsWith(".csv") && isCsv(response)) return response.body?.pipeThrough(wholeFile())
     const reply = await response.json().catch(() => undefined)
     const etag = response.ok && onVersion ? response.headers.get("etag") : null
     if (etag !== null) onVersion?.(etag.replace(/^(W\/)?"|"$/g, ""))

@@ -1,6 +1,8 @@
-import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { join } from "node:path"
+import Database from "libsql"
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest"
 import { createClient } from "../../../../hosts/library/client.ts"
-import { HOSTS, launch, OWNER_KEY, startWorker } from "../../../support/hosts.ts"
+import { HOSTS, launch, OWNER_KEY, startNode, startWorker } from "../../../support/hosts.ts"
 
 const exported = (host, search = "", key = OWNER_KEY) => host.call("GET", `/v1/admin/spends.csv${search}`, { key })
 
@@ -119,10 +121,14 @@ describe("a long export", () => {
     expect([new Set(rows).size, rows.reduce((sum, row) => sum + Number(row.split(",")[4]), 0)]).toEqual([451, 5001])
   })
 
-  it("is an error if storage is down, and a cut connection if it fails part of the way", async () => {
+  it("is an error if storage is down, and a file that says so if it fails part of the way", async () => {
     const reply = await exported(host, "?src=first")
     expect([reply.status, reply.body.error.code]).toEqual([503, "database_unavailable"])
-    await expect(exported(host, "?src=later")).rejects.toThrow("terminated")
+    expect((await exported(host, "?src=later")).body).toMatch(/\r\n"THIS FILE IS INCOMPLETE[^"\n]*$/)
+    const file = await createClient({ url: host.url, key: OWNER_KEY }).call("GET /v1/admin/spends.csv", {
+      query: { src: "later" },
+    })
+    await expect(new Response(file).text()).rejects.toThrow("broke off")
   })
 
   it("reaches the command line whole", async () => {
@@ -132,4 +138,16 @@ describe("a long export", () => {
     }).exited
     expect([code, stdout]).toEqual([0, (await exported(host)).body])
   })
+})
+
+it("cuts the connection on Node if a later page cannot be read", async () => {
+  const host = await startNode()
+  onTestFinished(() => host.stop())
+  const agent = await host.agent()
+  const { spend_id } = await agent.spend(0.01)
+  await Promise.all(Array.from({ length: 110 }, () => agent.spend(0.01)))
+  const database = new Database(join(host.folder, "spendgate.db"))
+  database.exec(`PRAGMA busy_timeout = 5000; UPDATE spends SET doc = '{broken' WHERE id = '${spend_id}'`)
+  database.close()
+  await expect(exported(host)).rejects.toThrow("terminated")
 })
