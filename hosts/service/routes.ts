@@ -6,6 +6,7 @@ import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
 import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
 import { priceRoutes } from "../../adapters/inbound/http/prices.ts"
 import { publicRoutes } from "../../adapters/inbound/http/public.ts"
+import type { Route } from "../../adapters/inbound/http/route.ts"
 import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/http/router.ts"
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
 import { forOrigins } from "../../adapters/inbound/mcp/origins.ts"
@@ -19,27 +20,33 @@ import { proxyRoutesFrom } from "./proxy.ts"
 import { type Env, read } from "./setting.ts"
 import { toolServersFrom } from "./tool-servers.ts"
 
-/** Every route, the same on every host. */
+/**
+ * Every route, the same on every host. A host whose gate runs elsewhere gives `forward`, and keeps only the routes that
+ * relay to a model or a tool server, the site, and those that describe the service.
+ */
 export const handlerFrom = (
   env: Env,
   _deployment: DeploymentSettings,
   assets: Assets,
   tools = toolServersFrom(env),
-): Handler =>
-  makeHandler(
-    withDiscovery([
-      ...publicRoutes,
-      ...forOrigins(read(env, mcpOrigins), [...mcpRoutes, ...toolRoutes(tools)]),
-      ...gateRoutes,
-      ...proxyRoutesFrom(env),
-      ...nullspendRoutes,
-      ...ownerRoutes,
-      ...priceRoutes,
-      ...toolOwnerRoutes(tools),
-      ...archiveRoutes,
-      ...webRoutes,
-      ...signOnRoutes,
-      ...read(env, slackRoutes),
-    ]),
-    assets,
-  )
+  forward?: Route["handle"],
+): Handler => {
+  const origins = read(env, mcpOrigins)
+  const relays = [...forOrigins(origins, toolRoutes(tools)), ...proxyRoutesFrom(env)]
+  const placed = (route: Route) => (forward && !relays.includes(route) ? { ...route, handle: forward } : route)
+  const routes = [
+    ...publicRoutes,
+    ...forOrigins(origins, mcpRoutes),
+    ...gateRoutes,
+    ...relays,
+    ...nullspendRoutes,
+    ...ownerRoutes,
+    ...priceRoutes,
+    ...toolOwnerRoutes(tools),
+    ...archiveRoutes,
+    ...webRoutes,
+    ...signOnRoutes,
+    ...read(env, slackRoutes),
+  ]
+  return makeHandler(withDiscovery(routes.map(placed)), assets)
+}

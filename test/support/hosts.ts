@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { mkdtempSync, readFileSync, rmSync } from "node:fs"
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { createServer } from "node:http"
 import { tmpdir } from "node:os"
 import { join, resolve } from "node:path"
@@ -111,11 +111,20 @@ export const migrationStatements = () => JSON.parse(readFileSync("dist/worker/mi
  * Wrangler's bundle in workerd, on a fresh D1 database. `worker` overrides its options, `workers` run beside it, and
  * `wrapper` is the source of a module that imports "./index.js" and stands in front of it.
  */
-export const startWorker = async (env = {}, { worker = {}, workers = [], wrapper, migrate = true } = {}) => {
+export const startWorker = async (
+  env = {},
+  { worker = {}, workers = [], wrapper, migrate = true, built = "dist/worker", runtime = {} } = {},
+) => {
   let logs = ""
-  const bundle = { type: "ESModule", path: resolve("dist/worker/index.js") }
+  const bundle = [
+    { type: "ESModule", path: resolve(built, "index.js") },
+    ...readdirSync(built).flatMap((name) =>
+      name.endsWith(".sql") ? { type: "Text", path: resolve(built, name) } : [],
+    ),
+  ]
   const miniflare = new Miniflare({
     ...MINIFLARE,
+    ...runtime,
     handleRuntimeStdio: (...streams) => {
       for (const stream of streams) {
         stream.on("data", (chunk) => {
@@ -127,10 +136,10 @@ export const startWorker = async (env = {}, { worker = {}, workers = [], wrapper
       {
         name: "spendgate",
         ...COMPATIBILITY,
-        modulesRoot: resolve("dist/worker"),
+        modulesRoot: resolve(built),
         modules: wrapper
-          ? [{ type: "ESModule", path: resolve("dist/worker/wrapper.js"), contents: wrapper }, bundle]
-          : [bundle],
+          ? [{ type: "ESModule", path: resolve(built, "wrapper.js"), contents: wrapper }, ...bundle]
+          : bundle,
         d1Databases: ["DB"],
         assets: {
           directory: resolve("dist/web"),
@@ -155,11 +164,34 @@ export const startWorker = async (env = {}, { worker = {}, workers = [], wrapper
   return { ...clientFor(origin), miniflare, stop: () => miniflare.dispose(), logs: () => logs }
 }
 
+/** The same, built with `--env durable`. Starting it again on its `folder` is a restart, and `stop` is a SIGKILL. */
+export const startDurable = async (env = {}, { folder = tempFolder(), worker, wrapper, ...options } = {}) => ({
+  ...(await startWorker(env, {
+    built: "dist/durable",
+    ...options,
+    migrate: false,
+    wrapper: wrapper && `${wrapper}\nexport * from "./index.js"`,
+    worker: { d1Databases: [], durableObjects: { GATE: { className: "GateObject", useSQLite: true } }, ...worker },
+    runtime: { durableObjectsPersist: folder },
+  })),
+  folder,
+})
+
+/** With TEST_STORE set, suites run on that store in place of the usual ones. */
+export const chosen = (usual, others) => {
+  const { TEST_STORE } = process.env
+  if (TEST_STORE && !(TEST_STORE in others)) throw new Error(`TEST_STORE must be one of ${Object.keys(others)}.`)
+  return TEST_STORE ? [others[TEST_STORE]] : usual
+}
+
 /** For `describe.each`: the two servers, which one suite must pass on alike. */
-export const HOSTS = [
-  { name: "Node", start: startNode },
-  { name: "Worker", start: startWorker },
-]
+export const HOSTS = chosen(
+  [
+    { name: "Node", start: startNode },
+    { name: "Worker", start: startWorker },
+  ],
+  { durable: { name: "a Durable Object", start: startDurable } },
+)
 
 /** A loopback stand-in for a hosted service. `respond(request, response)` gets the body as `request.body`. */
 export const standIn = async (respond) => {

@@ -6,6 +6,7 @@ import * as Either from "effect/Either"
 import { Miniflare } from "miniflare"
 import { afterAll, onTestFinished } from "vitest"
 import { noMerchantCheck } from "../../adapters/outbound/paycheck/none.ts"
+import { remoteDriver } from "../../adapters/outbound/storage/durable/remote.ts"
 import { makeMemoryStorage } from "../../adapters/outbound/storage/memory/storage.ts"
 import { d1Driver } from "../../adapters/outbound/storage/sql/d1.ts"
 import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
@@ -23,7 +24,7 @@ import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { parser } from "../../ports/model/parser.ts"
 import { Policy } from "../../ports/model/policy.ts"
 import { Records } from "../../ports/records.ts"
-import { COMPATIBILITY, MINIFLARE, migrationStatements, tempFolder } from "./hosts.ts"
+import { COMPATIBILITY, chosen, MINIFLARE, migrationStatements, startDurable, tempFolder } from "./hosts.ts"
 
 /** Passes batches to D1 inside workerd. Miniflare's own proxy would take a round trip for each `prepare` and `bind`. */
 const BRIDGE = `export default { async fetch(request, env) {
@@ -48,16 +49,43 @@ const emptyD1 = async () => {
   return { prepare: (text) => ({ bind: (...params) => ({ text, params }) }), batch }
 }
 
+/** Passes queries to the built object, as the Worker in front of it does. The path names the object. */
+const TO_OBJECT = `export default { fetch: async (request, env) =>
+  env.GATE.getByName(request.url).query(await request.json())
+    .then((outcome) => Response.json(outcome), (error) => new Response(error.message, { status: 500 })) }`
+
+let objects
+afterAll(async () => (await objects)?.stop())
+
+const emptyObject = async () => {
+  objects ??= startDurable({}, { wrapper: TO_OBJECT, worker: { assets: undefined } })
+  const url = `${(await objects).url}/${crypto.randomUUID()}`
+  return remoteDriver(async (query) => {
+    const response = await fetch(url, { method: "POST", body: JSON.stringify(query) })
+    if (!response.ok) throw new Error(await response.text())
+    const outcome = await response.json()
+    // JSON has no undefined.
+    return outcome.rows ? { rows: outcome.rows.map((rows) => rows ?? undefined) } : outcome
+  })
+}
+
 const onDriver = (driver, wrap = (same) => same) => ({ storage: makeSqlStorage(wrap(driver)), driver })
 
-/** For `describe.each`. `open` gives an empty store; a SQL one takes a function that wraps its driver. */
-export const STORES = [
-  { name: "memory", open: async () => ({ storage: makeMemoryStorage() }) },
-  { name: "SQLite", open: async (wrap) => onDriver(await openSqlite(join(tempFolder(), "test.db")), wrap) },
-  { name: "D1", open: async (wrap) => onDriver(d1Driver(await emptyD1()), wrap) },
-]
+export const MEMORY = { name: "memory", open: async () => ({ storage: makeMemoryStorage() }) }
 
-export const [MEMORY, ...SQL_STORES] = STORES
+export const DURABLE = { name: "a Durable Object", open: async (wrap) => onDriver(await emptyObject(), wrap) }
+
+/** For `describe.each`. `open` gives an empty store; a SQL one takes a function that wraps its driver. */
+export const STORES = chosen(
+  [
+    MEMORY,
+    { name: "SQLite", open: async (wrap) => onDriver(await openSqlite(join(tempFolder(), "test.db")), wrap) },
+    { name: "D1", open: async (wrap) => onDriver(d1Driver(await emptyD1()), wrap) },
+  ],
+  { durable: DURABLE },
+)
+
+export const SQL_STORES = STORES.filter((store) => store !== MEMORY)
 
 export const OWNER = CONFIGURED_OWNER
 

@@ -56,7 +56,7 @@ describe.each(HOSTS)("on $name", ({ name: host, start }) => {
       use("authorize_spend", ASK, { signal: abort.signal, onprogress: () => abort.abort() }),
     ).rejects.toThrow()
     // Nothing shows when workerd has seen the hang-up, which takes it a heartbeat or two.
-    if (host === "Worker") await sleep(2000)
+    if (host !== "Node") await sleep(2000)
     const onprogress = vi.fn()
     const asking = use("authorize_spend", ASK, { onprogress })
     await vi.waitFor(() => expect(onprogress).toHaveBeenCalled(), 20_000)

@@ -251,7 +251,7 @@ describe.each(NOTIFYING_HOSTS)("Slack on $name", ({ name, start }) => {
     })
 
     it("offers only the link, and has no route, when clicks cannot arrive", async () => {
-      await open({ PUBLIC_URL, SLACK_APPROVERS: ADA.id, ...(name === "Worker" && { SLACK_APP_TOKEN: APP_TOKEN }) })
+      await open({ PUBLIC_URL, SLACK_APPROVERS: ADA.id, ...(name !== "Node" && { SLACK_APP_TOKEN: APP_TOKEN }) })
       expect(labelsOf((await ask()).message)).toEqual(["Open dashboard"])
       expect((await post(signed("ssl_check=1"))).status).toBe(404)
     })

@@ -1,0 +1,74 @@
+import { DurableObject } from "cloudflare:workers"
+import * as Effect from "effect/Effect"
+import * as Runtime from "effect/Runtime"
+import * as Schedule from "effect/Schedule"
+import { type Forwarded, incomingOf } from "../../../adapters/inbound/http/forwarded.ts"
+import { interruptibleCalls } from "../../../adapters/inbound/http/hang-ups.ts"
+import type { Reply } from "../../../adapters/inbound/http/message.ts"
+import type { Execution } from "../../../adapters/inbound/http/worker-server.ts"
+import { type ObjectStorage, objectDriver } from "../../../adapters/outbound/storage/durable/driver.ts"
+import { answerQuery, type Query, type QueryOutcome } from "../../../adapters/outbound/storage/durable/remote.ts"
+import { makeSqlStorage } from "../../../adapters/outbound/storage/sql/storage.ts"
+import { sweep } from "../../../core/gate/upkeep.ts"
+import { deliverNotices } from "../../../core/notify/deliver.ts"
+import { dropOldRecords } from "../../../core/retention/retain.ts"
+import { KeepAlive } from "../../../ports/background.ts"
+import { Ledger } from "../../../ports/ledger.ts"
+import { handlerFrom } from "../../service/routes.ts"
+import { configure, EACH_MINUTE, type WorkerBindings } from "../service.ts"
+
+interface State extends Execution {
+  readonly storage: ObjectStorage
+}
+
+/** The pauses leave the thread to spends, and a run ends before the next minute's begins. */
+const dropping = Effect.repeat(dropOldRecords(1), {
+  while: (more) => more,
+  schedule: Schedule.upTo(Schedule.spaced("50 millis"), "40 seconds"),
+})
+
+const upkeep = (cron: string) =>
+  cron === EACH_MINUTE
+    ? Effect.all([deliverNotices(100), dropping], { concurrency: "unbounded", discard: true })
+    : Effect.zipRight(sweep(1000), deliverNotices(100))
+
+const start = (state: State, env: WorkerBindings) => {
+  const driver = objectDriver(state.storage)
+  const service = configure(env, makeSqlStorage(driver))
+  const runtime = Runtime.provideService(service.runtime, KeepAlive, (work) => state.waitUntil(work))
+  const handler = handlerFrom(env, service.deployment, () => Effect.succeed(null))
+  return { driver, runtime, handler, calls: interruptibleCalls(runtime) }
+}
+
+/** The gate and all its data. Only the Worker in front of it can call these methods. */
+export class GateObject extends DurableObject {
+  readonly #gate: ReturnType<typeof start>
+
+  constructor(state: State, env: WorkerBindings) {
+    super(state, env)
+    this.#gate = start(state, env)
+  }
+
+  serve(callId: string, request: Forwarded): Promise<Reply> {
+    return this.#gate.calls.run(callId, this.#gate.handler(incomingOf(request)))
+  }
+
+  query(query: Query): Promise<QueryOutcome> {
+    return answerQuery(this.#gate.driver, query)
+  }
+
+  decided(callId: string, actionId: string, withinMs: number): Promise<void> {
+    return this.#gate.calls.run(
+      callId,
+      Effect.flatMap(Ledger, (ledger) => ledger.decided(actionId, withinMs)),
+    )
+  }
+
+  hangUp(callId: string): Promise<void> {
+    return this.#gate.calls.hangUp(callId)
+  }
+
+  upkeep(cron: string): Promise<void> {
+    return Runtime.runPromise(this.#gate.runtime, upkeep(cron))
+  }
+}
