@@ -3,6 +3,7 @@ import { type Action, lapsesAtMs } from "../../../../ports/model/action.ts"
 import { type Counter, NEVER } from "../../../../ports/model/budget.ts"
 import { reportedAs, type Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, type TotalsDelta } from "../../../../ports/model/totals.ts"
+import { longKey, whole } from "./dialect.ts"
 import { entryDoc, spendDoc } from "./documents.ts"
 import { all, each, type Param, raw, Sql, sql } from "./driver.ts"
 import { editStatements, rewindStatements } from "./edits.ts"
@@ -20,7 +21,7 @@ const shapes = new Map<number, Sql>()
 
 const placeholders = (rows: number, columns: number): Sql => {
   const name = rows * 100 + columns
-  const made = shapes.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)})`)
+  const made = shapes.get(name) ?? raw(`(VALUES ${Array(rows).fill(`(${Array(columns).fill("?")})`)}) AS given`)
   shapes.set(name, made)
   return made
 }
@@ -33,7 +34,11 @@ const rowsOf = (rows: ReadonlyArray<ReadonlyArray<Param>>, room = INLINE_PARAMS)
     for (const row of rows) for (const value of row) params.push(value)
     return new Sql(placeholders(rows.length, columns.length).shape, params)
   }
-  return sql`(SELECT ${raw(columns.map((_, index) => `value ->> ${index} AS column${index + 1}`).join())} FROM ${each(rows)})`
+  const read = columns.map((sample, index) => {
+    const item = `value ->> ${index}`
+    return `${typeof sample === "number" ? whole(item).text : item} AS column${index + 1}`
+  })
+  return sql`(SELECT ${raw(read.join())} FROM ${each(rows)}) AS given`
 }
 
 const countersWithin = (guards: ReadonlyArray<CounterGuard>): Sql => {
@@ -88,7 +93,7 @@ const appendEntry = (change: Change, { counted, stamp }: Known): Sql => {
     counterGuards.length > 0 && countersWithin(counterGuards),
     latestAction &&
       sql`(SELECT id || ' ' || revision ${latestActionOf(latestAction.keyId, latestAction.fingerprint)})
-        IS ${latestAction.seen && `${latestAction.seen.id} ${latestAction.seen.revision}`}`,
+        IS NOT DISTINCT FROM ${latestAction.seen && `${latestAction.seen.id} ${latestAction.seen.revision}`}`,
     pendingBelow && sql`${pendingCountOf(pendingBelow.keyId, entry.atMs)} < ${pendingBelow.count}`,
     spends.length > 0 && revisionsFollow("spends", spends),
     action && revisionsFollow("actions", [action]),
@@ -97,15 +102,15 @@ const appendEntry = (change: Change, { counted, stamp }: Known): Sql => {
         receipts.map(({ keyId, name }) => [keyId, name]),
         4,
       )}
-        CROSS JOIN receipts ON key_id = column1 AND name = column2)`,
+        CROSS JOIN receipts WHERE key_id = column1 AND name = column2)`,
   ])
   return sql`INSERT INTO journal (id, guards_held, clock_ms, total_micros, has_notices, doc) VALUES (
-    ${entry.id}, CASE WHEN ${held} THEN 1 ELSE EXISTS (SELECT 1 FROM journal WHERE id = ${entry.id}) END,
-    max(${change.rewind ? 0 : CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS INTEGER),
+    ${entry.id}, CASE WHEN ${held} THEN 1 ELSE (SELECT count(*) FROM journal WHERE id = ${entry.id}) END,
+    max(${change.rewind ? 0 : CLOCK_MS}, ${entry.atMs}), ${TOTAL_MICROS} + CAST(${totalMicros} AS BIGINT),
     ${Number(entry.notices.length > 0)}, ${entryDoc(entry)})`
 }
 
-const carried = (column: string) => `iif(start_ms = excluded.start_ms, ${column}, 0)`
+const carried = (column: string) => `iif(counters.start_ms = excluded.start_ms, counters.${column}, 0)`
 
 const ADD_TO_COUNTER = raw(
   `${["spent_micros", "held_micros", "raised_micros"].map((column) => `${column} = ${carried(column)} + excluded.${column}`).join(", ")},
@@ -123,7 +128,8 @@ const addToCounters = (deltas: ReadonlyArray<Counter>): Sql => {
     each.raisedMicros,
     each.alertedPercent,
   ])
-  return sql`INSERT INTO counters SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET ${ADD_TO_COUNTER}`
+  return sql`INSERT INTO counters SELECT * FROM ${rowsOf(rows)} WHERE true
+    ON CONFLICT (label, budget_id) DO UPDATE SET ${ADD_TO_COUNTER}`
 }
 
 export const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
@@ -141,7 +147,7 @@ export const putSpends = (spends: ReadonlyArray<Spend>): Sql => {
       spendDoc(spend),
     ]
   })
-  return sql`INSERT INTO spends SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT DO UPDATE SET revision = excluded.revision,
+  return sql`INSERT INTO spends SELECT * FROM ${rowsOf(rows)} WHERE true ON CONFLICT (id) DO UPDATE SET revision = excluded.revision,
     status = excluded.status, amount_micros = excluded.amount_micros, provider = excluded.provider, model = excluded.model,
     action_id = excluded.action_id, doc = excluded.doc`
 }
@@ -151,10 +157,27 @@ const putAction = (action: Action): Sql =>
     VALUES (${action.id}, ${action.revision}, ${action.keyId}, ${action.fingerprint}, ${action.status}, ${lapsesAtMs(action)}, ${JSON.stringify(action)})
     ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, status = excluded.status, lapses_at_ms = excluded.lapses_at_ms, doc = excluded.doc`
 
-const adding = (columns: ReadonlyArray<string>) =>
-  raw(columns.map((column) => `${column} = ${column} + excluded.${column}`).join(", "))
+const adding = (table: string, key: Sql, columns: ReadonlyArray<string>) =>
+  sql`ON CONFLICT (day, ${key}, estimated) DO UPDATE
+    SET ${raw(columns.map((column) => `${column} = ${table}.${column} + excluded.${column}`).join(", "))}`
 
-const ADD_MEASURES = adding(MEASURE_COLUMNS)
+const ADD_TO_DAY = adding("daily_totals", longKey("kind"), MEASURE_COLUMNS)
+const ADD_TO_TRACE = adding("trace_totals", raw("trace_id"), ["spent_micros", "requests"])
+
+/** The columns of a table of totals that make its key. The rest are sums. */
+const KEY_COLUMNS = 3
+
+/** One row for each key, since Postgres lets a statement change a row only once. */
+const summed = (rows: ReadonlyArray<ReadonlyArray<Param>>): ReadonlyArray<ReadonlyArray<Param>> => {
+  if (rows.length === 1) return rows
+  const byKey = new Map<string, ReadonlyArray<Param>>()
+  for (const row of rows) {
+    const key = JSON.stringify(row.slice(0, KEY_COLUMNS))
+    const sums = byKey.get(key)?.map((value, at) => (at < KEY_COLUMNS ? value : Number(value) + Number(row[at])))
+    byKey.set(key, sums ?? row)
+  }
+  return [...byKey.values()]
+}
 
 const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => {
   const daily = deltas.map(({ day, kind, measures }) => [
@@ -174,13 +197,9 @@ const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => 
   const traced = deltas.flatMap(({ day, traceId, kind, measures }) =>
     traceId === null ? [] : [[day, traceId, Number(kind.estimated), measures.spentMicros, measures.requests]],
   )
-  const statements = [
-    sql`INSERT INTO daily_totals SELECT * FROM ${rowsOf(daily)} WHERE true ON CONFLICT DO UPDATE SET ${ADD_MEASURES}`,
-  ]
+  const statements = [sql`INSERT INTO daily_totals SELECT * FROM ${rowsOf(summed(daily))} WHERE true ${ADD_TO_DAY}`]
   if (traced.length > 0) {
-    statements.push(
-      sql`INSERT INTO trace_totals SELECT * FROM ${rowsOf(traced)} WHERE true ON CONFLICT DO UPDATE SET ${adding(["spent_micros", "requests"])}`,
-    )
+    statements.push(sql`INSERT INTO trace_totals SELECT * FROM ${rowsOf(summed(traced))} WHERE true ${ADD_TO_TRACE}`)
   }
   return statements
 }
@@ -188,13 +207,17 @@ const addToTotals = (deltas: ReadonlyArray<TotalsDelta>): ReadonlyArray<Sql> => 
 const receiptRows = (receipts: ReadonlyArray<Receipt>) =>
   rowsOf(receipts.map(({ keyId, name, fingerprint, ref }) => [keyId, name, fingerprint, ref]))
 
+const putNotes = (notes: ReadonlyArray<Receipt>): Sql =>
+  sql`INSERT INTO receipts SELECT * FROM ${receiptRows(notes)} WHERE true
+    ON CONFLICT (key_id, name) DO UPDATE SET fingerprint = excluded.fingerprint, ref = excluded.ref`
+
 export const statementsFor = (change: Change, known: Known = {}): ReadonlyArray<Sql> => {
   const { entry, counters = [], spends = [], receipts = [], notes = [], totals = [], action, edit, rewind } = change
   const statements = [appendEntry(change, known)]
   if (counters.length > 0) statements.push(addToCounters(counters))
   if (spends.length > 0) statements.push(putSpends(spends))
   if (receipts.length > 0) statements.push(sql`INSERT INTO receipts SELECT * FROM ${receiptRows(receipts)}`)
-  if (notes.length > 0) statements.push(sql`INSERT OR REPLACE INTO receipts SELECT * FROM ${receiptRows(notes)}`)
+  if (notes.length > 0) statements.push(putNotes(notes))
   if (totals.length > 0) statements.push(...addToTotals(totals))
   if (action) statements.push(putAction(action))
   if (edit) statements.push(...editStatements(edit, change, known.counted))

@@ -1,21 +1,24 @@
 import * as Effect from "effect/Effect"
 import { makeWaiters } from "../waiters.ts"
-import { type Driver, each, sql } from "./driver.ts"
+import { joined } from "./dialect.ts"
+import { type Driver, each, raw, sql } from "./driver.ts"
 
 const SHARED_POLL_MS = 200
 
 /** A Worker request may make 50 queries in all. These 30 pauses start at 0.4 s, and add up to more than 300 s. */
 const METERED_PAUSES_MS = Array.from({ length: 30 }, (_, index) => Math.min(400 * 1.25 ** index, 20_000))
 
-/** Waits for decisions: at once for those committed in this process, and by polling for those of another. */
+/** Waits for decisions: at once for those that this process commits or the database tells of, and by polling for the rest. */
 export const decisionWatch = (driver: Driver) => {
   const waiters = makeWaiters()
+  driver.onDecided?.(waiters.wake)
 
   // A failed poll is as good as "not yet": the wait goes on, and the caller's next read reports any outage.
   const poll = async (ids: ReadonlyArray<string>) => {
-    const decided = sql`SELECT json_group_array(actions.id) AS ids FROM ${each(ids)} CROSS JOIN actions ON actions.id = value WHERE status <> 'pending'`
+    const decided = sql`SELECT ${joined(raw("actions.id"))} AS ids FROM ${each(ids)} CROSS JOIN actions
+      WHERE actions.id = value AND status <> 'pending'`
     const row = await driver.readOne(decided).catch(() => undefined)
-    for (const id of JSON.parse(String(row?.ids ?? "[]"))) waiters.wake(id)
+    for (const id of row?.ids?.toString().split(",") ?? []) waiters.wake(id)
   }
 
   const pollAlone = (actionId: string) =>

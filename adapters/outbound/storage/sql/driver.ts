@@ -15,12 +15,16 @@ let texts = 0
 class Text {
   private readonly longer = new Map<Text | string, Text>()
 
-  constructor(readonly value: string) {}
+  constructor(
+    readonly value: string,
+    readonly postgres = value,
+  ) {}
 
   plus(more: Text | string): Text {
     let text = this.longer.get(more)
     if (text === undefined) {
-      text = new Text(this.value + (typeof more === "string" ? more : more.value))
+      const { value, postgres } = typeof more === "string" ? { value: more, postgres: more } : more
+      text = new Text(this.value + value, this.postgres + postgres)
       if (texts++ < MAX_TEXTS) this.longer.set(more, text)
     }
     return text
@@ -56,9 +60,19 @@ export const sql = (strings: TemplateStringsArray, ...values: ReadonlyArray<Para
 /** For names and other text that is written in the source. */
 export const raw = (text: string): Sql => new Sql(EMPTY.plus(text), [])
 
+const differences = new Map<string, Sql>()
+
+/** Text that SQLite and Postgres spell differently. Each use has a name in dialect.ts. */
+export const differing = (sqlite: string, postgres: string): Sql => {
+  const name = `${sqlite}\n${postgres}`
+  const made = differences.get(name) ?? new Sql(new Text(sqlite, postgres), [])
+  differences.set(name, made)
+  return made
+}
+
 /** The conditions that are present, joined by AND. */
 export const all = (conditions: ReadonlyArray<Sql | false | undefined>): Sql => {
-  const [first = raw("1"), ...rest] = conditions.filter((condition) => condition instanceof Sql)
+  const [first = raw("true"), ...rest] = conditions.filter((condition) => condition instanceof Sql)
   return rest.reduce((whole, next) => sql`${whole} AND ${next}`, first)
 }
 
@@ -104,6 +118,8 @@ export interface Driver {
   readonly metered: boolean
   /** The most that one row of a result may hold. */
   readonly maxRowBytes: number
+  /** Where the database tells of the actions that any process decides. It may miss some. */
+  readonly onDecided?: (listener: (actionId: string) => void) => void
 }
 
 export const attempt = <A>(query: () => Promise<A>): Effect.Effect<A, StorageUnavailable> =>

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import { kindOf, LONGEST_PAUSE_MS, Outbox } from "../../../../ports/notifier.ts"
+import { bytesIn, joined, whole } from "./dialect.ts"
 import { STORED_ENTRY } from "./documents.ts"
-import { type Driver, sql, write } from "./driver.ts"
+import { type Driver, raw, sql, write } from "./driver.ts"
 
 export const sqlOutbox = (driver: Driver) =>
   Outbox.of({
@@ -12,17 +13,17 @@ export const sqlOutbox = (driver: Driver) =>
         sql`INSERT INTO outbox
           SELECT ${channel}, coalesce(
             (SELECT max(sequence) FROM outbox WHERE instr(channel, ${kindOf(channel)}) = 1),
-            (SELECT sequence FROM journal WHERE has_notices = 1 AND doc ->> '$.atMs' < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
+            (SELECT sequence FROM journal WHERE has_notices = 1 AND ${whole("doc ->> '$.atMs'")} < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
           WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE channel = ${channel})`,
         sql`UPDATE outbox SET not_before_ms = ${untilMs} WHERE channel = ${channel} AND not_before_ms NOT BETWEEN ${nowMs + 1} AND ${nowMs + LONGEST_PAUSE_MS}
           AND EXISTS (SELECT 1 FROM journal WHERE has_notices = 1 AND journal.sequence > outbox.sequence) RETURNING sequence, sent, failures`,
         // Entries come back in one row. The first is always taken, so the outbox cannot stall.
-        sql`SELECT group_concat(entry) AS entries FROM (
-          SELECT entry, sum(size) OVER (ORDER BY sequence) - size AS before FROM (
-            SELECT sequence, ${STORED_ENTRY} AS entry, length(CAST(doc AS BLOB)) AS size FROM journal
+        sql`SELECT ${joined(raw("entry"), "sequence")} AS entries FROM (
+          SELECT sequence, entry, sum(size) OVER (ORDER BY sequence) - size AS before FROM (
+            SELECT sequence, ${STORED_ENTRY} AS entry, ${bytesIn("doc")} AS size FROM journal
             WHERE has_notices = 1 AND sequence > (SELECT sequence FROM outbox WHERE channel = ${channel} AND not_before_ms = ${untilMs})
-            ORDER BY sequence LIMIT ${limit})
-        ) WHERE before < ${driver.maxRowBytes / 2}`,
+            ORDER BY sequence LIMIT ${limit}) AS waiting
+        ) AS sized WHERE before < ${driver.maxRowBytes / 2}`,
       ).pipe(
         Effect.map(([, place, next]) => {
           if (place === undefined) return null

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { type PaymentRecord, Payments } from "../../../../ports/payments.ts"
 import { type Driver, readRows, type Sql, sql, write } from "./driver.ts"
-import { countIfStored, selectUse, useOf } from "./quotas.ts"
+import { selectUse, storeAndCount, useOf } from "./quotas.ts"
 
 const openAt = ({ nonce, scope }: PaymentRecord, attempts: number): Sql =>
   sql`nonce = ${nonce} AND scope = ${scope} AND attempts = ${attempts} AND receipt IS NULL`
@@ -15,7 +15,7 @@ export const sqlPayments = (driver: Driver) =>
     withNonce: (nonce) =>
       readRows<Omit<PaymentRecord, "receipt"> & { receipt: string | null }>(
         driver,
-        sql`SELECT nonce, scope, binding, attempts, busy_until_ms AS busyUntilMs, payer, receipt, result, created_at_ms AS createdAtMs
+        sql`SELECT nonce, scope, binding, attempts, busy_until_ms AS "busyUntilMs", payer, receipt, result, created_at_ms AS "createdAtMs"
           FROM payments WHERE nonce = ${nonce}`,
       ).pipe(Effect.map((rows) => rows.map((row) => ({ ...row, receipt: JSON.parse(row.receipt ?? "null") })))),
     claim: (record) =>
@@ -30,8 +30,12 @@ export const sqlPayments = (driver: Driver) =>
     confirm: (record, receipt, quota) =>
       write(
         driver,
-        sql`${insert({ ...record, receipt })} ON CONFLICT DO UPDATE SET receipt = excluded.receipt WHERE receipt IS NULL`,
-        countIfStored(quota, "paid"),
+        ...storeAndCount(
+          sql`${insert({ ...record, receipt })}
+            ON CONFLICT (nonce, scope) DO UPDATE SET receipt = excluded.receipt WHERE payments.receipt IS NULL`,
+          quota,
+          "paid",
+        ),
         selectUse(quota),
       ).pipe(
         Effect.retry({ times: 2 }),

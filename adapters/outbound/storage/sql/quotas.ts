@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { type QuotaKey, Quotas, type QuotaUse, Waitlist } from "../../../../ports/quotas.ts"
+import { noted } from "./dialect.ts"
 import { attempt, type Driver, type Row, type Sql, sql, write } from "./driver.ts"
 
 export const useOf = (row: Row | undefined): QuotaUse => ({
@@ -13,10 +14,13 @@ export const selectUse = ({ day, subject }: QuotaKey): Sql =>
 const below = ({ day, subject }: QuotaKey, limit: number): Sql =>
   sql`coalesce((SELECT used FROM quotas WHERE day = ${day} AND subject = ${subject}), 0) < ${limit}`
 
-/** Counts one if the statement before it in the batch stored a row. */
-export const countIfStored = ({ day, subject }: QuotaKey, kind: keyof QuotaUse): Sql =>
+/** Two statements: the insert, and one that counts it if it stored a row. */
+export const storeAndCount = (insert: Sql, { day, subject }: QuotaKey, kind: keyof QuotaUse): ReadonlyArray<Sql> => [
+  noted(insert),
   sql`INSERT INTO quotas SELECT ${day}, ${subject}, ${Number(kind === "used")}, ${Number(kind === "paid")} WHERE changes() = 1
-    ON CONFLICT DO UPDATE SET used = used + excluded.used, paid = paid + excluded.paid RETURNING used, paid`
+    ON CONFLICT (day, subject) DO UPDATE SET used = quotas.used + excluded.used, paid = quotas.paid + excluded.paid
+    RETURNING used, paid`,
+]
 
 export const sqlQuotas = (driver: Driver) =>
   Quotas.of({
@@ -25,13 +29,16 @@ export const sqlQuotas = (driver: Driver) =>
       write(
         driver,
         sql`INSERT INTO quotas SELECT ${day}, ${subject}, 1, 0 WHERE ${limit} > 0
-          ON CONFLICT DO UPDATE SET used = used + 1 WHERE used < ${limit} RETURNING used, paid`,
+          ON CONFLICT (day, subject) DO UPDATE SET used = quotas.used + 1 WHERE quotas.used < ${limit} RETURNING used, paid`,
       ).pipe(Effect.map(([row]) => (row === undefined ? null : useOf(row)))),
     mint: (minter, limit, key, secretHash) =>
       write(
         driver,
-        sql`INSERT INTO keys SELECT ${key.id}, ${secretHash}, ${key.role}, ${JSON.stringify(key)} WHERE ${below(minter, limit)}`,
-        countIfStored(minter, "used"),
+        ...storeAndCount(
+          sql`INSERT INTO keys SELECT ${key.id}, ${secretHash}, ${key.role}, ${JSON.stringify(key)} WHERE ${below(minter, limit)}`,
+          minter,
+          "used",
+        ),
       ).pipe(Effect.map(([, counted]) => counted !== undefined)),
     updateFreeKey: (key) =>
       Effect.asVoid(
@@ -46,8 +53,11 @@ export const sqlWaitlist = (driver: Driver) =>
       write(
         driver,
         sql`SELECT ${below(sender, limit)} AS open`,
-        sql`INSERT INTO waitlist SELECT ${email}, ${source}, ${sender.subject}, ${atMs} WHERE ${below(sender, limit)} ON CONFLICT DO NOTHING`,
-        countIfStored(sender, "used"),
+        ...storeAndCount(
+          sql`INSERT INTO waitlist SELECT ${email}, ${source}, ${sender.subject}, ${atMs} WHERE ${below(sender, limit)} ON CONFLICT DO NOTHING`,
+          sender,
+          "used",
+        ),
       ).pipe(
         Effect.map(([cap, , counted]) => (cap?.open !== 1 ? "capped" : counted === undefined ? "known" : "added")),
       ),

@@ -9,10 +9,11 @@ import type { Spend } from "../../../../ports/model/spend.ts"
 import { MEASURES, measuresOf, type Totals, type TraceTotal } from "../../../../ports/model/totals.ts"
 import { type ActionFilter, Records } from "../../../../ports/records.ts"
 import { MEASURE_COLUMNS } from "./commit.ts"
+import { indexedBy, whole } from "./dialect.ts"
 import { entryOf, STORED_ENTRY, STORED_SPEND, spendOf } from "./documents.ts"
 import { all, attempt, type Driver, each, raw, readDocs, type Sql, scanDocs, scanRows, sql } from "./driver.ts"
 import { equal, inScope, spendConditions } from "./spend-filter.ts"
-import { COUNTER_TUPLE, type CounterTuple, counterOf, UNFINISHED_IMPORT } from "./standing.ts"
+import { COUNTER_TUPLE, type CounterTuple, counterOf, PENDING_ACTIONS, UNFINISHED_IMPORT } from "./standing.ts"
 
 const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
   if (status === "pending") return sql`status = 'pending' AND lapses_at_ms > ${nowMs}`
@@ -20,7 +21,7 @@ const statusCondition = ({ status, nowMs }: ActionFilter): Sql | false => {
   return status !== undefined && sql`status = ${status} AND (lapses_at_ms IS NULL OR lapses_at_ms > ${nowMs})`
 }
 
-const SUMS = raw(MEASURE_COLUMNS.map((column, index) => `total(${column}) AS ${MEASURES[index]}`).join(", "))
+const SUMS = raw(MEASURE_COLUMNS.map((column, index) => `total(${column}) AS "${MEASURES[index]}"`).join(", "))
 
 const readTotals = async (driver: Driver, sinceDay: string, scope: Scope | undefined): Promise<Totals> => {
   const recent = sql`FROM daily_totals WHERE day >= ${sinceDay} AND requests > 0 AND ${all([inScope(scope, "kind ->> 0", "kind -> 6")])}`
@@ -57,27 +58,27 @@ export const sqlRecords = (driver: Driver) => {
     keyByHash: (hash) =>
       attempt(async () => {
         const row = await driver.readOne(sql`SELECT doc FROM keys WHERE secret_hash = ${hash}
-          UNION ALL SELECT doc FROM former_secrets CROSS JOIN keys ON id = key_id WHERE former_secrets.secret_hash = ${hash}`)
+          UNION ALL SELECT doc FROM former_secrets CROSS JOIN keys WHERE id = key_id AND former_secrets.secret_hash = ${hash}`)
         return row === undefined ? null : (JSON.parse(String(row.doc)) as ApiKey)
       }),
     keys: readDocs<ApiKey>(
       driver,
-      sql`SELECT doc FROM keys INDEXED BY keys_of_organisation WHERE role <> 'free' ORDER BY rowid DESC`,
+      sql`SELECT doc FROM ${indexedBy("keys", "keys_of_organisation")} WHERE role <> 'free' ORDER BY rowid DESC`,
     ),
     fullestCounters: (budgetIds, nowMs, top) =>
       scanDocs<CounterTuple>(
         driver,
         sql`SELECT ${COUNTER_TUPLE} AS doc FROM (
           SELECT counters.*, row_number() OVER (PARTITION BY budget_id
-            ORDER BY coalesce(limit_micros, doc ->> '$.limitMicros') + raised_micros - spent_micros - held_micros, label) AS place
-          FROM counters LEFT JOIN entity_limits USING (label, budget_id) CROSS JOIN budgets ON id = budget_id
-          WHERE end_ms > ${nowMs} AND budget_id IN (SELECT value FROM ${each(budgetIds)})
-        ) WHERE place <= ${top} ORDER BY budget_id, place`,
+            ORDER BY coalesce(limit_micros, ${whole("doc ->> '$.limitMicros'")}) + raised_micros - spent_micros - held_micros, label) AS place
+          FROM counters LEFT JOIN entity_limits USING (label, budget_id) CROSS JOIN budgets
+          WHERE id = budget_id AND end_ms > ${nowMs} AND budget_id IN (SELECT value FROM ${each(budgetIds)})
+        ) AS placed WHERE place <= ${top} ORDER BY budget_id, place`,
       ).pipe(Effect.map((tuples) => tuples.map(counterOf))),
     entityLimits: (budgetIds) =>
       scanRows<EntityLimit>(
         driver,
-        sql`SELECT budget_id AS budgetId, label, limit_micros AS limitMicros FROM entity_limits
+        sql`SELECT budget_id AS "budgetId", label, limit_micros AS "limitMicros" FROM entity_limits
           WHERE budget_id IN (SELECT value FROM ${each(budgetIds)}) ORDER BY label`,
       ),
     entityLabels: ({ budgetId, nowMs, containing, limit, cursor = "" }) => {
@@ -103,7 +104,7 @@ export const sqlRecords = (driver: Driver) => {
         inScope(query.scope),
         query.cursor !== undefined && sql`id < ${query.cursor}`,
       ])
-      const table = raw(query.status === "pending" ? "actions INDEXED BY actions_pending" : "actions")
+      const table = query.status === "pending" ? PENDING_ACTIONS : raw("actions")
       return scanDocs<Action>(
         driver,
         sql`SELECT doc FROM ${table} WHERE ${where} ORDER BY id DESC LIMIT ${query.limit + 1}`,
@@ -139,9 +140,9 @@ export const sqlRecords = (driver: Driver) => {
     traces: ({ sinceDay, limit, withEstimated }) =>
       scanRows<TraceTotal>(
         driver,
-        sql`SELECT trace_id AS traceId, sum(spent_micros) AS spentMicros, sum(requests) AS requests FROM trace_totals
+        sql`SELECT trace_id AS "traceId", sum(spent_micros) AS "spentMicros", sum(requests) AS requests FROM trace_totals
           WHERE day >= ${sinceDay} AND requests > 0 AND estimated <= ${Number(withEstimated)}
-          GROUP BY trace_id ORDER BY spentMicros DESC, trace_id LIMIT ${limit}`,
+          GROUP BY trace_id ORDER BY "spentMicros" DESC, trace_id LIMIT ${limit}`,
       ),
     secret: attempt(async () => {
       secret ??= (await driver.readOne(sql`SELECT secret FROM settings`))?.secret?.toString()

@@ -1,6 +1,7 @@
 import * as Arr from "effect/Array"
 import type { Change, Seed } from "../../../../ports/ledger.ts"
 import { firstIdAt, LAST_ID_MS } from "../../../../ports/model/id.ts"
+import { whole } from "./dialect.ts"
 import { type Driver, each, raw, type Sql, sql } from "./driver.ts"
 
 /** A label, what was spent under it, and what is held. */
@@ -21,7 +22,7 @@ export interface Counted {
 const LATEST_MS = 3000
 
 const AS_IT_IS = raw("iif(status = 'held', amount_micros, 0)")
-const NO_LONGER = raw("-(doc ->> '$.heldMicros')")
+const NO_LONGER = sql`-${whole("doc ->> '$.heldMicros'")}`
 
 /** Each of these spends, with the label under which it counts. */
 const labelled = ({ match, unnamedLabel }: Seed, which: Sql, held = AS_IT_IS): Sql => {
@@ -63,8 +64,9 @@ export const stillCounted = (counted: Counted): Sql =>
       AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND (revision <> 1 OR doc ->> '$.source' = 'report'))`
 
 const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: Counted["sums"], when = raw("true")): Sql =>
-  sql`INSERT INTO counters SELECT value ->> 0, ${budgetId}, ${startMs}, ${endMs}, value ->> 1, value ->> 2, 0, 0 FROM ${each(sums)}
-    WHERE ${when} ON CONFLICT DO UPDATE SET spent_micros = excluded.spent_micros, held_micros = excluded.held_micros`
+  sql`INSERT INTO counters SELECT value ->> 0, ${budgetId}, ${startMs}, ${endMs}, ${whole("value ->> 1")}, ${whole("value ->> 2")}, 0, 0
+    FROM ${each(sums)} WHERE ${when}
+    ON CONFLICT (label, budget_id) DO UPDATE SET spent_micros = excluded.spent_micros, held_micros = excluded.held_micros`
 
 /** Few enough for a statement to fit in D1; and, where writes are not billed, for no spend to notice one. */
 const ROWS_A_STATEMENT = 4000
@@ -108,7 +110,7 @@ export const recountStatements = (change: Change, budgetId: string, seed: Seed, 
     ...(isNew(change) ? [] : emptying(budgetId, seed, change.entry.atMs)),
     ...Arr.chunksOf(counted?.sums ?? [], ROWS_A_STATEMENT).map((some) => putSums(budgetId, seed, some)),
     sql`INSERT INTO counters SELECT label, ${budgetId}, ${seed.startMs}, ${seed.endMs}, sum(spent), sum(held), 0, 0
-      FROM (${rest}) AS rest WHERE true GROUP BY label ON CONFLICT DO UPDATE
+      FROM (${rest}) AS rest WHERE true GROUP BY label ON CONFLICT (label, budget_id) DO UPDATE
       SET spent_micros = counters.spent_micros + excluded.spent_micros, held_micros = counters.held_micros + excluded.held_micros`,
   ]
 }

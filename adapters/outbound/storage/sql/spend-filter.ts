@@ -57,6 +57,6 @@ export const spendConditions = (filter: SpendFilter): Sql =>
     filter.tags && hasTags("doc -> '$.tags'", filter.tags),
     !filter.rollups && raw("doc -> '$.rolledUp' IS NULL"),
     filter.observed && raw("doc -> '$.wouldHave' IS NOT NULL"),
-    ...(filter.values ?? []).map(([dimension, value]) => sql`(${valueFor(dimension)}) IS ${value}`),
+    ...(filter.values ?? []).map(([dimension, value]) => sql`(${valueFor(dimension)}) IS NOT DISTINCT FROM ${value}`),
     inScope(filter.scope),
   ])

@@ -3,13 +3,14 @@ import type { Counter } from "../../../../ports/model/budget.ts"
 import { DEFAULT_POLICY } from "../../../../ports/model/policy.ts"
 import type { Spend } from "../../../../ports/model/spend.ts"
 import { MAX_BUDGETS } from "../limits.ts"
+import { indexedBy, joined, jsonArray, jsonObject } from "./dialect.ts"
 import { STORED_SPEND, spendOf } from "./documents.ts"
 import { attempt, type Driver, each, type Row, raw, type Sql, sql } from "./driver.ts"
 
 export type CounterTuple = readonly [string, string, number, number, number, number, number, number]
 
-export const COUNTER_TUPLE = raw(
-  "json_array(label, budget_id, start_ms, end_ms, spent_micros, held_micros, raised_micros, alerted_percent)",
+export const COUNTER_TUPLE = jsonArray(
+  "label, budget_id, start_ms, end_ms, spent_micros, held_micros, raised_micros, alerted_percent",
 )
 
 export const counterOf = ([
@@ -40,12 +41,21 @@ export const TOTAL_MICROS = lastEntry("total_micros")
 export const latestActionOf = (keyId: string | undefined, fingerprint: string): Sql =>
   sql`FROM actions WHERE key_id = ${keyId} AND fingerprint = ${fingerprint} ORDER BY position DESC LIMIT 1`
 
+export const PENDING_ACTIONS = indexedBy("actions", "actions_pending")
+
 export const pendingCountOf = (keyId: string | undefined, nowMs: number): Sql =>
-  sql`(SELECT count(*) FROM actions INDEXED BY actions_pending
+  sql`(SELECT count(*) FROM ${PENDING_ACTIONS}
        WHERE status = 'pending' AND lapses_at_ms > max(${nowMs}, ${CLOCK_MS}) AND key_id = ${keyId})`
 
+const COUNTERS = joined(COUNTER_TUPLE)
+const BUDGETS = joined(raw("doc"), "id")
+const LIMITS = joined(jsonObject("'budgetId', budget_id, 'label', label, 'limitMicros', limit_micros"))
+const RECEIPTS = joined(jsonObject("'keyId', key_id, 'name', name, 'fingerprint', fingerprint, 'ref', ref"))
+const SPENDS = joined(STORED_SPEND)
+const ACTIONS = joined(raw("doc"))
+
 export const selectCounters = (labels: Sql): Sql =>
-  sql`SELECT group_concat(${COUNTER_TUPLE}) AS counters FROM ${labels} CROSS JOIN counters ON label = value`
+  sql`SELECT ${COUNTERS} AS counters FROM ${labels} CROSS JOIN counters WHERE label = value`
 
 /** Why the settings can have no row. */
 export const UNFINISHED_IMPORT = "An import has not finished. Wait for it, or run `spendgate import` again."
@@ -56,25 +66,26 @@ const NONE = raw("NULL")
 const statementFor = (query: StandingQuery, knownStamp: string | undefined): Sql => {
   const { keyId, labels = [], spendIds = [], receiptNames = [], actionId, fingerprint } = query
   // CROSS JOIN fixes the order. Left to itself, the planner walks all of the key's receipts.
-  const receipts = sql`FROM ${each(receiptNames)} CROSS JOIN receipts ON key_id = ${keyId} AND name = value`
-  const docsIn = (table: string, doc: Sql, ids: ReadonlyArray<string>) =>
+  const receipts = sql`FROM ${each(receiptNames)} CROSS JOIN receipts WHERE key_id = ${keyId} AND name = value`
+  const docsIn = (table: string, docs: Sql, ids: ReadonlyArray<string>) =>
     ids.length + receiptNames.length === 0
       ? NONE
-      : sql`(SELECT group_concat(${doc}) FROM ${raw(table)} WHERE id IN (SELECT value FROM ${each(ids)} UNION ALL SELECT ref ${receipts}))`
+      : sql`(SELECT ${docs} FROM ${raw(table)} WHERE id IN (SELECT value FROM ${each(ids)} UNION ALL SELECT ref ${receipts}))`
   const wanted =
     spendIds.length === 0
       ? each([...new Set(labels)])
       : sql`(SELECT value FROM ${each(labels)} UNION
-             SELECT label.value FROM ${each(spendIds)} AS wanted CROSS JOIN spends ON spends.id = wanted.value, json_each(doc, '$.labels') AS label)`
+             SELECT label.value FROM ${each(spendIds)} AS wanted CROSS JOIN spends, json_each(doc, '$.labels') AS label
+             WHERE spends.id = wanted.value) AS labels`
   return sql`SELECT ${CLOCK_MS} AS clock_ms, ${TOTAL_MICROS} AS total_micros, version, stamp, frozen,
-    iif(stamp IS ${knownStamp}, NULL, policy) AS policy,
-    iif(stamp IS ${knownStamp}, NULL, (SELECT group_concat(doc) FROM (SELECT doc FROM budgets ORDER BY id))) AS budgets,
+    iif(stamp IS NOT DISTINCT FROM ${knownStamp}, NULL, policy) AS policy,
+    iif(stamp IS NOT DISTINCT FROM ${knownStamp}, NULL, (SELECT ${BUDGETS} FROM (SELECT id, doc FROM budgets ORDER BY id) AS sorted)) AS budgets,
     (SELECT doc FROM keys WHERE id = ${keyId}) AS key,
     (${selectCounters(wanted)}) AS counters,
-    (SELECT group_concat(json_object('budgetId', budget_id, 'label', label, 'limitMicros', limit_micros)) FROM ${wanted} CROSS JOIN entity_limits ON label = value) AS entity_limits,
-    ${receiptNames.length === 0 ? NONE : sql`(SELECT group_concat(json_object('keyId', key_id, 'name', name, 'fingerprint', fingerprint, 'ref', ref)) ${receipts})`} AS receipts,
-    ${docsIn("spends", STORED_SPEND, spendIds)} AS spends,
-    ${docsIn("actions", raw("doc"), actionId === undefined ? [] : [actionId])} AS actions,
+    (SELECT ${LIMITS} FROM ${wanted} CROSS JOIN entity_limits WHERE label = value) AS entity_limits,
+    ${receiptNames.length === 0 ? NONE : sql`(SELECT ${RECEIPTS} ${receipts})`} AS receipts,
+    ${docsIn("spends", SPENDS, spendIds)} AS spends,
+    ${docsIn("actions", ACTIONS, actionId === undefined ? [] : [actionId])} AS actions,
     ${fingerprint === undefined ? NONE : sql`(SELECT doc ${latestActionOf(keyId, fingerprint)})`} AS latest_action,
     ${keyId === undefined ? NONE : pendingCountOf(keyId, query.nowMs)} AS pending_count
     FROM settings`

@@ -2,19 +2,20 @@ import * as Effect from "effect/Effect"
 import { firstIdAt, timeOf } from "../../../../ports/model/id.ts"
 import { SUMS, type Sums, sumsFrom } from "../../../../ports/model/report.ts"
 import { Tallies, type TallyQuery } from "../../../../ports/tallies.ts"
+import { whole } from "./dialect.ts"
 import { all, attempt, type Driver, each, listOf, type Row, raw, type Sql, scanRows, sql } from "./driver.ts"
 import { spendConditions, valueFor } from "./spend-filter.ts"
 
 const money = (condition: string) => `sum(iif(${condition}, amount_micros, 0))`
 
 /** As floats, since agents report these, and a sum of integers could overflow. */
-const tokens = (name: string) => `total(doc ->> '$.usage.${name}')`
+const tokens = (name: string) => `total(CAST(doc ->> '$.usage.${name}' AS DOUBLE PRECISION))`
 
 /** As `sumsOf`. */
 const AGGREGATES: Readonly<Record<keyof Sums, string>> = {
   spentMicros: money("status = 'settled'"),
   heldMicros: money("status = 'held'"),
-  estimatedMicros: money("status = 'settled' AND doc ->> '$.estimated'"),
+  estimatedMicros: money("status = 'settled' AND doc -> '$.estimated' = 'true'"),
   count: "sum(coalesce(doc ->> '$.rolledUp', 1))",
   inputTokens: tokens("inputTokens"),
   outputTokens: tokens("outputTokens"),
@@ -30,14 +31,16 @@ const OF_ALL = raw(SUMS.map((_, index) => `sum(sum${index}) OVER () AS total${in
 /** Each period is one range of the primary key, so the work is that of the periods' own spends. */
 const statementFor = ({ filter, periods, by, offset, limit }: TallyQuery): Sql => {
   const ranges = periods.map(({ startMs, endMs }) => [firstIdAt("spend", startMs), firstIdAt("spend", endMs)])
-  const groups = raw(["period", ...by.map((_, index) => `value${index}`)].join(", "))
+  const groups = ["period", ...by.map((_, index) => `value${index}`)]
+  const order = raw(groups.map((group) => `${group} NULLS FIRST`).join(", "))
   const values = by.map((dimension, index) => sql`${valueFor(dimension)} AS ${raw(`value${index}`)}`)
   return sql`SELECT *, ${OF_ALL} FROM (
-      SELECT ${listOf([raw("ranges.key AS period"), ...values, OF_GROUP])}
-      FROM ${each(ranges)} AS ranges CROSS JOIN spends ON spends.id >= ranges.value ->> 0 AND spends.id < ranges.value ->> 1
-      WHERE ${all([filter.status === undefined && raw("status <> 'released'"), spendConditions(filter)])}
-      GROUP BY ${groups}
-    ) ORDER BY sum0 DESC, sum1 DESC, ${groups} LIMIT ${limit} OFFSET ${offset}`
+      SELECT ${listOf([sql`${whole("ranges.key")} AS period`, ...values, OF_GROUP])}
+      FROM ${each(ranges)} AS ranges CROSS JOIN spends
+      WHERE spends.id >= ranges.value ->> 0 AND spends.id < ranges.value ->> 1
+        AND ${all([filter.status === undefined && raw("status <> 'released'"), spendConditions(filter)])}
+      GROUP BY ${raw(groups.join(", "))}
+    ) AS grouped ORDER BY sum0 DESC, sum1 DESC, ${order} LIMIT ${limit} OFFSET ${offset}`
 }
 
 const sumsIn = (row: Row | undefined, prefix: string) =>
