@@ -1,18 +1,14 @@
 import type Database from "libsql"
 import initial from "../../../sql/migrations/0001_initial.sql"
 import company from "../../../sql/migrations/0002_company.sql"
+import { knownFormat } from "./format.ts"
 
 /** In order. A released one is never edited. On D1, wrangler applies the same files. */
 export const MIGRATIONS: ReadonlyArray<string> = [initial, company]
 
 const versionOf = (database: Database.Database): number => {
   const { user_version: version } = database.prepare("PRAGMA user_version").get([]) as { user_version: number }
-  if (version > MIGRATIONS.length) {
-    throw new Error(
-      `it was written by a newer SpendGate (format ${version}; this one reads up to ${MIGRATIONS.length}), so upgrade SpendGate`,
-    )
-  }
-  return version
+  return knownFormat(version, MIGRATIONS.length)
 }
 
 /** Looks at the version before writing anything, and again under the write lock, in case another process got in first. */

@@ -1,0 +1,83 @@
+import pg from "pg"
+
+export const SCHEMA = "spendgate"
+
+const CONNECT_MS = 5000
+
+/** Set here, whatever the server's or the role's defaults. The keepalives free the head row from a host that died. */
+const SESSION = `SET search_path = ${SCHEMA}; SET standard_conforming_strings = on; SET jit = off; SET extra_float_digits = 1;
+  SET idle_in_transaction_session_timeout = '10s';
+  SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 15000`
+
+/** A plan is kept while its tables grow, so it must be the one for large tables: from each key to its row. */
+export const BY_KEY = `SET plan_cache_mode = force_generic_plan; SET join_collapse_limit = 1; SET enable_seqscan = off;
+  SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET max_parallel_workers_per_gather = 0`
+
+export const ONE_SNAPSHOT = `SET default_transaction_isolation = 'repeatable read'; SET default_transaction_read_only = on`
+
+export interface Purpose {
+  /** As `pg_stat_activity` shows it. */
+  readonly name: string
+  readonly max: number
+  readonly settings: string
+  /** After this long with no answer, the connection is given up. */
+  readonly withinMs: number
+  /** How long to wait for a connection, free or new. */
+  readonly waitMs?: number
+  readonly prepare?: (client: pg.Client) => void
+}
+
+/** Node reports a host whose every address refused with no message at all. */
+const explained = (error: unknown) =>
+  error instanceof AggregateError ? new Error(error.errors.map(({ message }) => message).join("; ")) : error
+
+/** Connections for one purpose, made as they are needed. One that fails is dropped, so the next finds the new primary. */
+export const connectionsFor = (url: string, { name, max, settings, withinMs, waitMs, prepare }: Purpose) => {
+  const pool = new pg.Pool({
+    connectionString: url,
+    fallback_application_name: `spendgate ${name}`,
+    max,
+    min: 1,
+    connectionTimeoutMillis: waitMs ?? CONNECT_MS,
+    idleTimeoutMillis: 60_000,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  })
+  // Whatever was under way on a broken connection gets the error itself.
+  pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}))
+  const ready = new WeakSet<pg.Client>()
+  const busy = new Set<pg.Client>()
+  const cut = (client: pg.Client, why: string) => client.connection.stream.destroy(new Error(why))
+
+  const setUp = async (client: pg.Client) => {
+    const { rows } = await client.query("SELECT pg_is_in_recovery() AS standby")
+    if (rows[0].standby) throw new Error("that server is a standby, and SpendGate needs the primary")
+    await client.query(`${SESSION}; SET statement_timeout = ${withinMs}; ${settings}`)
+    prepare?.(client)
+    ready.add(client)
+  }
+
+  return {
+    use: async <A>(work: (client: pg.Client) => Promise<A>): Promise<A> => {
+      const client = (await pool.connect().catch((error) => Promise.reject(explained(error)))) as pg.PoolClient &
+        pg.Client
+      const timer = setTimeout(cut, withinMs, client, `Postgres gave no answer in ${withinMs / 1000} s`)
+      let broken = true
+      busy.add(client)
+      try {
+        if (!ready.has(client)) await setUp(client)
+        const result = await work(client)
+        broken = false
+        return result
+      } finally {
+        clearTimeout(timer)
+        busy.delete(client)
+        client.release(broken)
+      }
+    },
+    close: () => {
+      for (const client of busy) cut(client, "the database was closed")
+      return pool.end()
+    },
+  }
+}
