@@ -3,9 +3,10 @@ import type { Host } from "../../adapters/inbound/cli/host.ts"
 import { runCli } from "../../adapters/inbound/cli/main.ts"
 import { NOUNS } from "../../adapters/inbound/cli/nouns.ts"
 import { MAX_BUDGETS } from "../../adapters/outbound/storage/limits.ts"
+import { isPostgresUrl } from "../../adapters/outbound/storage/postgres/address.ts"
 import { microThresholdUsd } from "../service/deployment.ts"
 import { read, text, url } from "../service/setting.ts"
-import { dataFolder } from "./data-folder.ts"
+import { storeOf } from "./store.ts"
 
 const nouns: ReadonlyArray<Noun> = [
   ["serve", "Run the server", async () => (await import("./commands.ts")).serve],
@@ -18,7 +19,9 @@ const host: Host = {
   // What is typed outranks the environment: `--data` means the folder even while SPENDGATE_URL is set.
   targetOf: (dataFlag) => {
     const server = dataFlag === undefined ? read(process.env, url("SPENDGATE_URL")) : null
-    return server === null ? { folder: dataFolder(process.env, dataFlag) } : { url: server }
+    if (server !== null) return { url: server }
+    const store = storeOf(process.env, dataFlag)
+    return { store, isFolder: !isPostgresUrl(store) }
   },
   ownerKey: () => read(process.env, text("SPENDGATE_OWNER_KEY")),
   publicUrl: () => read(process.env, url("PUBLIC_URL")),

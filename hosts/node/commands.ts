@@ -2,7 +2,7 @@ import { command, type Family } from "../../adapters/inbound/cli/command.ts"
 import { mistyped } from "../../adapters/inbound/cli/failure.ts"
 import { DEFAULT_HOST, DEFAULT_PORT } from "../../adapters/inbound/cli/host.ts"
 import { data, flag, optional, text, whole } from "../../adapters/inbound/cli/options.ts"
-import { dataFolder } from "./data-folder.ts"
+import { storeOf } from "./store.ts"
 
 export const serve: Family = [
   command(
@@ -19,8 +19,8 @@ export const serve: Family = [
     },
     async ({ port = DEFAULT_PORT, host = DEFAULT_HOST, memory, data }) => {
       if (memory && data !== undefined) throw mistyped("Give --data or --memory, not both.")
-      const folder = memory ? null : dataFolder(process.env, data)
-      await (await import("./serve.ts")).serve(process.env, { host, port, folder })
+      const store = memory ? null : storeOf(process.env, data)
+      await (await import("./serve.ts")).serve(process.env, { host, port, store })
     },
   ),
 ]

@@ -14,10 +14,12 @@ export const dataFolder = (env: Env, flag: string | undefined): string =>
     ),
   )
 
-export const databaseIn = (folder: string): string => join(folder, "spendgate.db")
-
-export const openDataFolder = async (folder: string): Promise<SqliteDriver> => {
-  const file = databaseIn(folder)
+export const openDataFolder = async (folder: string, create: boolean): Promise<SqliteDriver> => {
+  const file = join(folder, "spendgate.db")
+  if (!create && !existsSync(file))
+    throw new SetupError(
+      `There is no SpendGate database in ${folder}. Check --data and SPENDGATE_DATA, set SPENDGATE_URL to use a server, or run \`spendgate serve\` once to make one.`,
+    )
   const step = (problem: (code?: string) => string, work: () => void) => {
     try {
       work()

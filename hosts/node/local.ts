@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
 import type { Host } from "../../adapters/inbound/cli/host.ts"
@@ -6,8 +5,6 @@ import type { Handler } from "../../adapters/inbound/http/router.ts"
 import { incomingFrom, responseFrom } from "../../adapters/inbound/http/web-standard.ts"
 import type { ToolServers } from "../../ports/tools.ts"
 import { handlerFrom } from "../service/routes.ts"
-import { SetupError } from "../service/setting.ts"
-import { databaseIn } from "./data-folder.ts"
 import { openService } from "./service.ts"
 import { nodeToolServers } from "./tool-servers.ts"
 
@@ -17,13 +14,8 @@ import { nodeToolServers } from "./tool-servers.ts"
  */
 const settings = () => ({ ...process.env, SPENDGATE_OWNER_KEY: undefined })
 
-/** A folder must already hold a database, so that a typing slip makes no second one. */
-export const using: Host["using"] = async (folder, use, options) => {
-  if (folder !== null && !options?.create && !existsSync(databaseIn(folder)))
-    throw new SetupError(
-      `There is no SpendGate database in ${folder}. Check --data and SPENDGATE_DATA, set SPENDGATE_URL to use a server, or run \`spendgate serve\` once to make one.`,
-    )
-  const { run, runtime, deployment, close } = await openService(settings(), folder)
+export const using: Host["using"] = async (store, use, options) => {
+  const { run, runtime, deployment, close } = await openService(settings(), store, options?.create ?? false)
   let tools: ToolServers | undefined
   let handler: Handler | undefined
   const fetch = async (path: string, init: RequestInit) => {

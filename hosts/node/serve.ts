@@ -25,15 +25,15 @@ const trustedProxies = checked(text("TRUSTED_PROXIES"), (list) =>
   ),
 )
 
-/** Serves until SIGINT or SIGTERM. A null folder keeps everything in memory. */
+/** Serves until SIGINT or SIGTERM. A null store keeps everything in memory. */
 export const serve = async (
   env: Env,
-  { host, port, folder }: { host: string; port: number; folder: string | null },
+  { host, port, store }: { host: string; port: number; store: string | null },
 ): Promise<void> => {
   keepHeapSmall()
   const stopping = signalled()
   const proxies = read(env, trustedProxies)
-  const service = await openService(env, folder)
+  const service = await openService(env, store)
   let tools: ToolServers | undefined
   try {
     const { runtime, deployment } = service
@@ -50,7 +50,7 @@ export const serve = async (
     )
     const stopSlack = await startSlackSocket(env, runtime)
     // The first keys are shown once, so they are made only after everything that can still fail.
-    console.log(await service.run(greeting(server.url, folder)))
+    console.log(await service.run(greeting(server.url, store)))
     service.startUpkeep()
 
     await stopping

@@ -17,7 +17,7 @@ import { Ledger } from "../../ports/ledger.ts"
 import { readDeployment } from "../service/deployment.ts"
 import { makeRuntime, type ServiceRuntime } from "../service/runtime.ts"
 import { type Env, SetupError } from "../service/setting.ts"
-import { openDataFolder } from "./data-folder.ts"
+import { openStore } from "./store.ts"
 
 export interface NodeService {
   readonly deployment: DeploymentSettings
@@ -34,10 +34,10 @@ export interface NodeService {
   readonly close: (graceMs?: number) => Promise<void>
 }
 
-/** The service on a data folder; or, given null, in memory. */
-export const openService = async (env: Env, folder: string | null): Promise<NodeService> => {
+/** The service on a store that `storeOf` named; or, given null, in memory. */
+export const openService = async (env: Env, store: string | null, create = true): Promise<NodeService> => {
   const deployment = readDeployment(env)
-  const driver = folder === null ? null : await openDataFolder(folder)
+  const driver = store === null ? null : await openStore(env, store, create)
   const storage = driver === null ? makeMemoryStorage() : makeSqlStorage(driver)
 
   const ledger = Context.get(storage, Ledger)
@@ -48,8 +48,9 @@ export const openService = async (env: Env, folder: string | null): Promise<Node
   })
 
   const background = new Set<Fiber.RuntimeFiber<unknown, unknown>>()
+  const base = makeRuntime(env, deployment, Context.add(storage, Ledger, interruptible))
   const runtime = Runtime.provideService(
-    makeRuntime(env, deployment, Context.add(storage, Ledger, interruptible)),
+    driver?.clock ? Runtime.runSync(base, Effect.withClock(Effect.runtime<Services>(), driver.clock)) : base,
     KeepAlive,
     (work, fiber) => {
       background.add(fiber)

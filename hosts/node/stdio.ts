@@ -1,10 +1,10 @@
 import { serveAgent, stdioAgent } from "../../adapters/inbound/mcp/stdio-agent.ts"
 import { type Env, read, SetupError, secret, text, url } from "../service/setting.ts"
-import { dataFolder } from "./data-folder.ts"
 import { clientGone, keepHeapSmallest } from "./process.ts"
 import { openService } from "./service.ts"
+import { storeOf } from "./store.ts"
 
-/** `spendgate mcp`: on a NullSpend deployment, on a SpendGate server, or on the data folder. */
+/** `spendgate mcp`: on a NullSpend deployment, on a SpendGate server, or on the data itself. */
 export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<void> => {
   keepHeapSmallest()
   const stopping = clientGone()
@@ -14,7 +14,7 @@ export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<
   const key = read(env, secret("SPENDGATE_API_KEY"))
   if (server !== null) return (await import("../../adapters/inbound/mcp/stdio-relay.ts")).relayTo(server, key, stopping)
 
-  const service = await openService(env, dataFolder(env, dataFlag))
+  const service = await openService(env, storeOf(env, dataFlag))
   try {
     const agent = await service.run(stdioAgent(key))
     service.startUpkeep()

@@ -2,12 +2,14 @@ import { join } from "node:path"
 import Database from "libsql"
 import { expect } from "vitest"
 import { STORED_SPEND, spendOf } from "../../adapters/outbound/storage/sql/documents.ts"
+import { queryAt } from "../support/postgres-server.ts"
 
 /** `npm run test:faults` runs the long form of each test, and `npm test` the short one. */
 export const LONG = import.meta.env.MODE === "extra"
 
-/** Reads rows from a data folder, or from a Worker's D1. */
+/** Reads rows from a data folder, from Postgres, or from a Worker's D1. */
 export const queryOn = (server) => async (text) => {
+  if (server.database) return queryAt(server.database, `SET search_path = spendgate; ${text}`)
   if (server.miniflare) return (await (await server.miniflare.getD1Database("DB")).prepare(text).all()).results
   const database = new Database(join(server.folder, "spendgate.db"))
   try {

@@ -262,7 +262,10 @@ describe.each(STORES)("$name", (store) => {
           const approved = model.spends.reduce((sum, { hold = 0 }) => sum + hold * 1e6, 0)
           expect(totals.approvedMicros).toEqual({ was: approved, would: approved })
         }),
-        { ...seeded({ memory: 250, SQLite: 25, D1: 6 }[store.name]), endOnFailure: store.name !== "memory" },
+        {
+          ...seeded({ memory: 250, SQLite: 25, Postgres: 15, D1: 6 }[store.name]),
+          endOnFailure: store.name !== "memory",
+        },
       ),
     180_000,
   )

@@ -88,8 +88,10 @@ export const clientFor = (url, ownerKey = OWNER_KEY) => {
   return { url, call, owner, agent }
 }
 
+/** On `folder`, unless the settings name a database. */
 export const startNode = async (env = {}, { folder = tempFolder(), port = 0 } = {}) => {
-  const process = launch(["serve", "--port", String(port), "--data", folder], {
+  const data = env.SPENDGATE_DATABASE_URL === undefined ? ["--data", folder] : []
+  const process = launch(["serve", "--port", String(port), ...data], {
     SPENDGATE_OWNER_KEY: OWNER_KEY,
     ...env,
   })
@@ -99,6 +101,15 @@ export const startNode = async (env = {}, { folder = tempFolder(), port = 0 } = 
     return process.exited
   }
   return { ...clientFor(url), ...process, folder, stop, logs: () => process.output.stderr }
+}
+
+const databases = new Map()
+
+/** The same, on a database of its own. Starting it again on its `folder` is a restart. */
+export const startOnPostgres = async (env = {}, { folder = tempFolder(), port } = {}) => {
+  if (!databases.has(folder)) databases.set(folder, (await import("./postgres.ts")).newDatabase())
+  const database = await databases.get(folder)
+  return { ...(await startNode({ SPENDGATE_DATABASE_URL: database, ...env }, { folder, port })), database }
 }
 
 export const MINIFLARE = { host: "127.0.0.1", port: 0, cf: false, log: new Log(LogLevel.NONE) }
@@ -190,7 +201,7 @@ export const HOSTS = chosen(
     { name: "Node", start: startNode },
     { name: "Worker", start: startWorker },
   ],
-  { durable: { name: "a Durable Object", start: startDurable } },
+  { durable: { name: "a Durable Object", start: startDurable }, postgres: { name: "Node", start: startOnPostgres } },
 )
 
 /** A loopback stand-in for a hosted service. `respond(request, response)` gets the body as `request.body`. */

@@ -37,6 +37,7 @@ const freePort = async () => {
 /** Runs statements on a connection of their own, and gives the rows of the last. */
 export const queryAt = async (url, text) => {
   const client = new pg.Client(url).on("error", () => {})
+  client.setTypeParser(pg.types.builtins.INT8, Number)
   await client.connect()
   try {
     return [await client.query(text)].flat().at(-1).rows
@@ -53,7 +54,8 @@ const serverFrom = async (fill, settings) => {
   await fill(home, data)
   const port = await freePort()
   const all = { port, listen_addresses: "127.0.0.1", unix_socket_directories: "", ...settings }
-  for (const [name, value] of Object.entries(all)) appendFileSync(join(data, "postgresql.conf"), `${name} = '${value}'\n`)
+  for (const [name, value] of Object.entries(all))
+    appendFileSync(join(data, "postgresql.conf"), `${name} = '${value}'\n`)
   const control = (...args) => run("pg_ctl", "-D", data, "-l", join(home, "log"), "-w", ...args)
   await control("start")
   const url = `postgres://spendgate:${PASSWORD}@127.0.0.1:${port}/postgres`

@@ -75,6 +75,11 @@ export const MEMORY = { name: "memory", open: async () => ({ storage: makeMemory
 
 export const DURABLE = { name: "a Durable Object", open: async (wrap) => onDriver(await emptyObject(), wrap) }
 
+export const POSTGRES = {
+  name: "Postgres",
+  open: async (wrap) => onDriver(await (await import("./postgres.ts")).emptyPostgres(), wrap),
+}
+
 /** For `describe.each`. `open` gives an empty store; a SQL one takes a function that wraps its driver. */
 export const STORES = chosen(
   [
@@ -82,7 +87,7 @@ export const STORES = chosen(
     { name: "SQLite", open: async (wrap) => onDriver(await openSqlite(join(tempFolder(), "test.db")), wrap) },
     { name: "D1", open: async (wrap) => onDriver(d1Driver(await emptyD1()), wrap) },
   ],
-  { durable: DURABLE },
+  { durable: DURABLE, postgres: POSTGRES },
 )
 
 export const SQL_STORES = STORES.filter((store) => store !== MEMORY)

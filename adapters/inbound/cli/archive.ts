@@ -95,7 +95,7 @@ const into = async (host: Host, target: Target, fill: (store: Destination) => Pr
   const filled =
     !("url" in target) &&
     (await host.using(
-      target.folder,
+      target.store,
       async (local) => (await local.run(Archives.isUnowned())) && fill(unownedAt(local)).then(() => true),
       { create: true },
     ))

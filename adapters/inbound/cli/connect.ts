@@ -48,7 +48,7 @@ export const connect: Family = [
       const typed = typedUrl && Either.getOrThrowWith(readUrl("--url", typedUrl), failed).replace(/\/(v1|mcp)$/, "")
       const given = typed ?? ("url" in target ? target.url : null)
       const url = given ?? host.publicUrl() ?? `http://${DEFAULT_HOST}:${DEFAULT_PORT}`
-      const folder = given === null && "folder" in target ? target.folder : null
+      const folder = given === null && "store" in target && target.isFolder ? target.store : null
       const program = { node: process.execPath, script: realpathSync(process.argv[1] ?? "") }
       const settings = typedOf({ on_unpriced, output_cap })
       if (Object.keys(settings).length > 0) await editPolicy(call, () => settings)
@@ -57,7 +57,7 @@ export const connect: Family = [
       const key = await call("POST /v1/admin/keys", { body: { label, user, tags: tagsFrom(tags) } })
       const connection = { key: key.key, url, folder, program }
       const steps = withGatedServers(CLIENTS[client](connection), client, connection, gated)
-      const needsServer = folder !== null && steps.some((step) => step.text.includes(url))
+      const needsServer = given === null && steps.some((step) => step.text.includes(url))
       const habits = HABITS[client]
       // Nothing may come between the key and the screen, not even a server too old to answer this.
       const check =

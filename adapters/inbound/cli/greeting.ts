@@ -6,7 +6,7 @@ import { signInLink } from "../dashboard/routes.ts"
 import { mcpSnippet } from "../mcp/snippet.ts"
 
 /** What `serve` prints once it listens. A first start makes the first keys here. */
-export const greeting = Effect.fnUntraced(function* (url: string, folder: string | null) {
+export const greeting = Effect.fnUntraced(function* (url: string, store: string | null) {
   const { publicUrl, ownerKey } = yield* Deployment
   const { ownerSecret, agentSecret } = yield* Access.createFirstKeys()
   const origin = publicUrl ?? url
@@ -21,7 +21,7 @@ export const greeting = Effect.fnUntraced(function* (url: string, folder: string
     (yield* Reports.modelCallsUnlimited()) &&
       "Model calls through the proxy are unlimited until you give them a budget.",
     link !== null && `Sign in to the dashboard (this link works once):\n  ${link}`,
-    `Data: ${folder ?? "in memory, and lost on exit"}\nSpendGate is listening on ${url}`,
+    `Data: ${store ?? "in memory, and lost on exit"}\nSpendGate is listening on ${url}`,
   ]
     .filter(Boolean)
     .join("\n\n")

@@ -6,7 +6,8 @@ import type { Services } from "../http/route.ts"
 export const DEFAULT_HOST = "127.0.0.1"
 export const DEFAULT_PORT = 43123
 
-export type Target = { readonly url: string } | { readonly folder: string }
+/** A server; or the data itself, in a folder or at a database's address, which can be shown. */
+export type Target = { readonly url: string } | { readonly store: string; readonly isFolder: boolean }
 
 /** The service, opened in this process. */
 export interface Local {
@@ -23,9 +24,9 @@ export interface Host {
   readonly ownerKey: () => string | null
   readonly publicUrl: () => string | null
   readonly microThresholdUsd: () => number
-  /** Opens a folder that already holds a database, unless told to create one; or, given null, an empty service in memory. */
+  /** Opens a store that was set up before, unless told to create one; or, given null, an empty service in memory. */
   readonly using: <A>(
-    folder: string | null,
+    store: string | null,
     use: (local: Local) => Promise<A>,
     options?: { create: boolean },
   ) => Promise<A>

@@ -163,14 +163,14 @@ const create = command(
     const target = host.targetOf(data)
     const body = { ...rest, label: label ?? "owner", role, tags: tagsFrom(tags) }
     const issue = () => asOwner(host, target, (call) => call("POST /v1/admin/keys", { body }))
-    const issueOrRecover = async (folder: string) => {
-      const recover = async () => (await import("./recovery.ts")).recover(host, folder, label ?? "recovered owner")
+    const issueOrRecover = async (store: string) => {
+      const recover = async () => (await import("./recovery.ts")).recover(host, store, label ?? "recovered owner")
       if (host.ownerKey() === null) return recover()
       return issue().catch((error) => (isKeyRefused(error) ? recover() : Promise.reject(error)))
     }
     // A recovery makes a plain key, and must not drop an expiry in silence.
     const recovers = role === "owner" && Object.values(rest).every((value) => value === undefined)
-    show(json, await (recovers && "folder" in target ? issueOrRecover(target.folder) : issue()), (issued) => [
+    show(json, await (recovers && "store" in target ? issueOrRecover(target.store) : issue()), (issued) => [
       `Made ${nameOf(issued)}:`,
       ...shownOnce(issued),
     ])

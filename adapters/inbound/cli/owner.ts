@@ -50,12 +50,12 @@ const warningCall = (options: ClientOptions): Call => {
   }
 }
 
-const requireStoredOwner = async ({ run }: Local, folder: string): Promise<void> => {
+const requireStoredOwner = async ({ run }: Local, store: string): Promise<void> => {
   const keys = await run(Effect.flatMap(Records, (records) => records.keys))
   if (keys.some(({ role, revokedAtMs }) => role === "owner" && revokedAtMs === null)) return
   throw new CommandFailure(
     EXIT.keyRefused,
-    `No owner key is stored in ${folder}; a server started with SPENDGATE_OWNER_KEY keeps that key to itself. Set SPENDGATE_URL to the running server's address, or store a key by running \`spendgate keys create --role owner\` at a terminal.`,
+    `No owner key is stored in ${store}; a server started with SPENDGATE_OWNER_KEY keeps that key to itself. Set SPENDGATE_URL to the running server's address, or store a key by running \`spendgate keys create --role owner\` at a terminal.`,
   )
 }
 
@@ -74,12 +74,12 @@ export const asOwner = async <A>(host: Host, target: Target, use: Use<A>): Promi
       }),
     )
   }
-  return host.using(target.folder, async (local) => {
+  return host.using(target.store, async (local) => {
     // An approver's or a viewer's key is stored, even where no owner's is.
-    if (!host.ownerKey()?.startsWith("sg_user_")) await requireStoredOwner(local, target.folder)
+    if (!host.ownerKey()?.startsWith("sg_user_")) await requireStoredOwner(local, target.store)
     return connect({ url: "", key: await ownerKey(host), fetch: local.fetch }).catch(
       advising({
-        invalid_api_key: `Only owner keys stored in ${target.folder} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
+        invalid_api_key: `Only owner keys stored in ${target.store} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
       }),
     )
   })

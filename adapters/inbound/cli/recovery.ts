@@ -9,8 +9,8 @@ import { printable } from "./printable.ts"
 import { ask, hasTerminal } from "./prompt.ts"
 
 /** Makes an owner key for someone who has none. The terminal stops a casual script; the notice tells of the rest. */
-export const recover = (host: Host, folder: string, typedLabel: string) =>
-  host.using(folder, async ({ run }) => {
+export const recover = (host: Host, store: string, typedLabel: string) =>
+  host.using(store, async ({ run }) => {
     const { label } = Either.getOrThrowWith(parser(NewKey)({ label: typedLabel }), ({ message }) =>
       mistyped(`--${message}`),
     )
@@ -19,7 +19,7 @@ export const recover = (host: Host, folder: string, typedLabel: string) =>
         EXIT.keyRefused,
         "Without a stored owner key in SPENDGATE_OWNER_KEY this is a recovery, which needs a person at a terminal.",
       )
-    console.error(`This makes an owner key for ${printable(folder)} without an existing one.`)
+    console.error(`This makes an owner key for ${printable(store)} without an existing one.`)
     console.error("It is written to the journal and notified. Older owner keys work until you revoke them.")
     if ((await ask('Type "recover" to go on: ', { hidden: false })).toLowerCase() !== "recover")
       throw new CommandFailure(EXIT.failed, "No key was made.")

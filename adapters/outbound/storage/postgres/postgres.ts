@@ -37,7 +37,13 @@ export const openPostgres = async (url: string, { create = true } = {}): Promise
   const listener = await openListener(url)
   const writer = postgresWriter(url)
   const reads = connectionsFor(url, { name: "reads", max: 4, settings: `${BY_KEY}; ${ONE_SNAPSHOT}`, withinMs: 10_000 })
-  const scans = connectionsFor(url, { name: "scans", max: 2, settings: ONE_SNAPSHOT, withinMs: 300_000, waitMs: 60_000 })
+  const scans = connectionsFor(url, {
+    name: "scans",
+    max: 2,
+    settings: ONE_SNAPSHOT,
+    withinMs: 300_000,
+    waitMs: 60_000,
+  })
 
   const read: Driver["read"] = (queries) =>
     withRetries(() => reads.use((client) => fly(client, queries, named).then(resultsOf)))

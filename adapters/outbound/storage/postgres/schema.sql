@@ -249,6 +249,16 @@ CREATE TABLE retention (
   doc text COLLATE "C" NOT NULL
 );
 
+CREATE TABLE imports (
+  id bigint PRIMARY KEY CHECK (id = 1),
+  token text COLLATE "C" NOT NULL,
+  step bigint NOT NULL,
+  guards_held bigint NOT NULL CONSTRAINT guard_refused CHECK (guards_held = 1),
+  importer_id text COLLATE "C" NOT NULL,
+  version bigint NOT NULL,
+  secret text COLLATE "C" NOT NULL
+);
+
 CREATE FUNCTION announce_decision() RETURNS trigger LANGUAGE plpgsql
   AS $$ BEGIN PERFORM pg_notify('spendgate_decided', NEW.id); RETURN NULL; END $$;
 CREATE TRIGGER decided AFTER UPDATE ON actions FOR EACH ROW

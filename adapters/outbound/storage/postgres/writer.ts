@@ -22,7 +22,10 @@ type Answer = ReadonlyArray<Row | undefined> | Refused
 const refusalIn = (error: Error): Refused => {
   if (!(error instanceof pg.DatabaseError && /^(22|23|54)/.test(error.code ?? ""))) throw error
   const { constraint } = error
-  return new Refused(constraint === "guard_refused" ? "guard" : constraint === "journal_id_key" ? "repeat" : "other", error)
+  return new Refused(
+    constraint === "guard_refused" ? "guard" : constraint === "journal_id_key" ? "repeat" : "other",
+    error,
+  )
 }
 
 /** The answers of the batches that ran whole. The first starts at `from`, and `gap` statements lie between two. */
@@ -44,7 +47,11 @@ const commitEach = async (client: pg.Client, batches: ReadonlyArray<Batch>): Pro
   const answers: Array<Answer> = []
   for (let opening = [BEGIN, LOCK]; ; opening = [UNDO, RELEASE]) {
     const rest = batches.slice(answers.length)
-    const outcome = await fly(client, [...opening, ...rest.flatMap((batch) => [SAVE, ...batch, RELEASE]), COMMIT], named)
+    const outcome = await fly(
+      client,
+      [...opening, ...rest.flatMap((batch) => [SAVE, ...batch, RELEASE]), COMMIT],
+      named,
+    )
     answers.push(...answersIn(outcome, rest, opening.length + 1, 2))
     if (outcome.error === undefined) return answers
     if (outcome.results.length <= opening.length || answers.length === batches.length) throw outcome.error

@@ -16,7 +16,7 @@ const AGGREGATES: Readonly<Record<keyof Sums, string>> = {
   spentMicros: money("status = 'settled'"),
   heldMicros: money("status = 'held'"),
   estimatedMicros: money("status = 'settled' AND doc -> '$.estimated' = 'true'"),
-  count: "sum(coalesce(doc ->> '$.rolledUp', 1))",
+  count: "sum(coalesce(CAST(doc ->> '$.rolledUp' AS BIGINT), 1))",
   inputTokens: tokens("inputTokens"),
   outputTokens: tokens("outputTokens"),
   cachedInputTokens: tokens("cachedInputTokens"),
