@@ -51,7 +51,7 @@ export class Retention extends Context.Tag("spendgate/Retention")<
   {
     /** Null if nothing was ever dropped. */
     readonly progress: Read<Progress | null>
-    /** In the order of their keys and names: those whose spend or action was made before the time. */
+    /** In the order of their keys and names: those whose spend was made, or whose action expired, before the time. */
     readonly receiptsBefore: (beforeMs: number, after: ReceiptName, limit: number) => Read<ReadonlyArray<ReceiptName>>
     readonly tracesBefore: (day: string, limit: number) => Read<ReadonlyArray<TraceDay>>
     readonly drop: (step: Drop) => Effect.Effect<void, GuardRefused | StorageUnavailable>

@@ -12,6 +12,7 @@ import { reachOf } from "../budgets/binding.ts"
 import { observe } from "../ledger/transact.ts"
 import { labelsAtStake, linesAtStake } from "./action.ts"
 import { overCeiling, whyNotApprove } from "./authority.ts"
+import { shownTo } from "./shown.ts"
 
 export interface InboxItem {
   readonly action: Action
@@ -54,5 +55,5 @@ export const listActions = Effect.fnUntraced(function* (
     const canReject = decides && overCeiling(who, action) === null
     return { action, lines, beyond: { why, canReject, deciders: deciders.slice(0, MAX_DECIDERS) } }
   }
-  return { data: data.map(itemOf), cursor }
+  return { data: data.map((action) => ({ ...itemOf(action), action: shownTo(who, action) })), cursor }
 })

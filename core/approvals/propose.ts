@@ -11,11 +11,13 @@ import { parser } from "../../ports/model/parser.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
 import type { IncreaseRequest, Proposal } from "../../ports/proposals.ts"
 import { currentAgent } from "../access/authenticate.ts"
+import { bareLabels } from "../budgets/binding.ts"
 import { usedMicros } from "../budgets/lines.ts"
 import { digestOf } from "../ledger/digest.ts"
 import { type Draft, earlierWrite, type Moment, type Plan, transact } from "../ledger/transact.ts"
 import { actionIn, labelsAtStake, latestActionGuard, type Opening, openAction, recentlyRejected } from "./action.ts"
 import { findIncreaseTarget } from "./increase-target.ts"
+import { withoutFigures } from "./shown.ts"
 
 export interface Proposed {
   readonly action: Action
@@ -125,8 +127,13 @@ export const proposeIncrease = Effect.fnUntraced(function* (
   const { entityId = "*" } = request
   const { entityNamed = (id: string) => id } = options
   const line = yield* findIncreaseTarget(agent, request, entityId === "*" ? null : entityNamed(entityId))
+  const increase = increaseOf(line, request.amountMicros, request.reason)
+  // The agent reads this back, and may have named any entity.
+  const secret =
+    (agent.reads === "own" || line.budget.entityLimitCount) && !bareLabels(agent).includes(line.counter.label)
   const opening: Opening = {
-    ...increaseOf(line, request.amountMicros, request.reason),
+    ...increase,
+    payload: secret ? withoutFigures(increase.payload) : increase.payload,
     fingerprint: yield* digestOf([
       "increase",
       line.budget.id,

@@ -7,6 +7,7 @@ import { answerAction, approveAction, rejectAction } from "./decide.ts"
 import { listActions } from "./inbox.ts"
 import { reportProgress } from "./progress.ts"
 import { propose, proposeIncrease } from "./propose.ts"
+import { shownTo } from "./shown.ts"
 
 const useCases = traced("Approvals", {
   propose,
@@ -16,8 +17,10 @@ const useCases = traced("Approvals", {
   reportProgress,
   list: listActions,
   answer: answerAction,
-  approve: approveAction,
-  reject: rejectAction,
+  approve: (...given: Parameters<typeof approveAction>) =>
+    Effect.map(approveAction(...given), (action) => shownTo(given[0], action)),
+  reject: (...given: Parameters<typeof rejectAction>) =>
+    Effect.map(rejectAction(...given), (action) => shownTo(given[0], action)),
 })
 
 /** What agents ask of people, and what people answer. */

@@ -94,7 +94,10 @@ const plan = Effect.fnUntraced(function* (moment: Moment, agent: ApiKey, asRead:
   const only = (result: Decision | Reread): Plan<Decision | Reread> => ({ result })
   const key = yield* currentAgent(moment, agent)
   if (!attempt.replaying && uncountedIn(standing.settings).length > 0) return only(new Reread(asRead, true))
-  const spend = caseAt(moment, key, shrunk(moment, key, asRead, attempt.shrink))
+  const fitted = shrunk(moment, key, asRead, attempt.shrink)
+  // There may be more room by now, which no guard would notice.
+  if (standing.recalled && fitted !== asRead) return only(new Reread(asRead))
+  const spend = caseAt(moment, key, fitted)
   if (!sameReading(spend, asRead))
     return only(new Reread(attempt.shrink ? { ...spend, request: asRead.request } : spend))
 

@@ -21,6 +21,10 @@ const overLine = (amount: string, line: BudgetLine): string => {
   return `${amount} is more than the ${formatMicros(remainingMicros)} left in the ${describeLine(line)} (${figures}). ${reset}`
 }
 
+/** A stored reason, for a reader who may not see the budget that it names. */
+export const withoutBudget = (reason: string): string =>
+  reason.replace(/ is more than the \S+ left in the .* \(limit \$.*$/s, " is more than a budget has left.")
+
 /** Why the gate said what it did. The score's own reasons follow these. */
 const groundsOf = (
   request: SpendRequest,

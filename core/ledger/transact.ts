@@ -78,8 +78,9 @@ const commitPlan = Effect.fnUntraced(function* <A, E, R>(
     const moment = yield* observeOn(ledger, query, query.hopeful && attempt === 0)
     const { recalled } = moment.standing
     const planned = yield* recalled ? Effect.orElseSucceed(plan(moment), () => undefined) : plan(moment)
-    // Only a commit checks what was recalled. A refusal, an error or a replay comes from a fresh read.
-    if (planned === undefined || (recalled && !planned.draft?.spends?.length)) continue
+    // Only a commit checks what was recalled. A refusal, an error, a replay or a notice comes from a fresh read.
+    if (planned === undefined || (recalled && (!planned.draft?.spends?.length || planned.draft.notices?.length)))
+      continue
     const { result, draft, onCommit, resultAfter } = planned
     if (draft === undefined) return result
     const { event, notices = [], atMs = moment.nowMs } = draft

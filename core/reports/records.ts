@@ -6,6 +6,7 @@ import type { Spend } from "../../ports/model/spend.ts"
 import { Records, type SpendFilter } from "../../ports/records.ts"
 import { Tallies } from "../../ports/tallies.ts"
 import { can, isScoped, scopeFor } from "../access/authority.ts"
+import { entryShownTo } from "../approvals/shown.ts"
 import { DAY_MS } from "../ledger/time.ts"
 import { observe } from "../ledger/transact.ts"
 import { filterOf, type SpendQuery } from "./query.ts"
@@ -21,7 +22,8 @@ export const spendsToExport = Effect.fnUntraced(function* (who: Caller, query: S
 })
 
 export const listJournal = Effect.fnUntraced(function* (who: Caller, query: PageQuery) {
-  return yield* (yield* Records).journal({ ...query, scope: yield* scopeFor(who, "read") })
+  const { data, cursor } = yield* (yield* Records).journal({ ...query, scope: yield* scopeFor(who, "read") })
+  return { data: data.map((entry) => entryShownTo(who, entry)), cursor }
 })
 
 /** Oldest first, and whole, for a backtest. */

@@ -33,9 +33,9 @@ export const openingPage = Effect.fnUntraced(function* (who: Caller, cursor: str
   return { data: [{ startsAtMs, spends: [], actions }], cursor: actions.length < page.data.length ? null : page.cursor }
 })
 
-/** As it was first stored. The journal keeps whatever has changed it since. */
+/** As it was first stored: as a hold, if the gate approved it. The journal keeps whatever has changed it since. */
 export const asFirstStored = (spend: Spend): Spend =>
-  spend.source === "report" || spend.rolledUp !== undefined
+  spend.approval === null
     ? { ...spend, revision: 0 }
     : { ...spend, revision: 0, status: "held", amountMicros: spend.heldMicros, swept: false, closedAtMs: null }
 

@@ -87,6 +87,36 @@ describe.each(SQL_STORES)("planning from memory on $name", (store) => {
     expect((await run(holding(1))).reasonCodes).toEqual(["frozen"])
   })
 
+  it("a hold counts in a period that another process, whose clock is ahead, has begun", async () => {
+    const { run, holding, other, setTime, line, budget } = await warm()
+    setTime("2026-03-04T23:59:57Z")
+    await run(holding(1))
+    setTime("2026-03-05T00:00:01Z")
+    await other(holding(1, { idempotency_key: "k" }))
+    setTime("2026-03-04T23:59:58Z")
+    await run(holding(1, { idempotency_key: "k" }))
+    expect([(await run(holding(6))).verdict, (await run(holding(6))).verdict]).toEqual(["approve", "block"])
+    expect((await line(budget)).counter.heldMicros).toBe(7e6)
+  })
+
+  it("an overrun is notified when a hold grows after its period, which another process filled", async () => {
+    const { run, holding, other, setTime, key, notices } = await warm()
+    setTime("2026-03-04T23:59:50Z")
+    await run(closeSpend(key, (await run(holding(1, { customer: "b" }))).spendId, { status: "released" }))
+    const { spendId } = await run(holding(1, { customer: "b" }))
+    await other(holding(8.5, { customer: "b" }))
+    setTime("2026-03-05T00:00:05Z")
+    await run(closeSpend(key, spendId, { status: "settled", amountMicros: 3e6 }))
+    expect((await notices()).map(({ type }) => type)).toEqual(["budget.overrun"])
+  })
+
+  it("a call is not made smaller to fit in room that has since grown", async () => {
+    const { run, other, key, first } = await warm()
+    await other(closeSpend(key, first.spendId, { status: "released" }))
+    const call = authorize(key, requestOf({ amount: 10, customer: "a" }), { shrink: (roomMicros) => roomMicros })
+    expect((await run(call)).amountMicros).toBe(10e6)
+  })
+
   it("an idempotency key, and a settle, count once between two processes", async () => {
     const { run, holding, other, key, first } = await warm()
     const { spendId } = await other(holding(2, { idempotency_key: "k" }))

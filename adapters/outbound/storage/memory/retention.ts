@@ -29,7 +29,11 @@ export const memoryRetention = (state: State) => {
     receiptsBefore: (beforeMs, _, limit) =>
       Effect.sync(() =>
         [...state.receipts.values()]
-          .flatMap((byName) => [...byName.values()].filter(({ ref }) => madeBefore(ref, beforeMs)))
+          .flatMap((byName) =>
+            [...byName.values()].filter(
+              ({ ref }) => madeBefore(ref, beforeMs) && (state.actions.get(ref)?.expiresAtMs ?? 0) < beforeMs,
+            ),
+          )
           .slice(0, limit),
       ),
     // Here a trace's total is a part of its day's, which stays.

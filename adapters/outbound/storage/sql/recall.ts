@@ -74,12 +74,14 @@ export const makeRecall = () => {
       const labels = hold?.labels ?? query.labels ?? NONE
       // No guard covers an entity's own limit, so each label must have been read under these settings.
       if (key === undefined || hold === undefined || !labels.every((label) => entityLimits.has(label))) return
+      const lately = allOf(counters, labels)
       return {
-        clockMs: seen.clockMs,
+        // Another process, whose clock is ahead, may have begun a counter's period. A spend dated before it would not count.
+        clockMs: lately.reduce((latestMs, { startMs }) => Math.max(latestMs, startMs), seen.clockMs),
         totalMicros: first.totalMicros,
         settings: first.settings,
         key,
-        counters: allOf(counters, labels),
+        counters: lately,
         entityLimits: allOf(entityLimits, labels),
         receipts: NONE,
         spends: hold === null ? NONE : [hold],
@@ -95,6 +97,7 @@ export const makeRecall = () => {
       const labels = [...(query.labels ?? NONE), ...asked.flatMap((spend) => spend.labels)]
       if (seen?.first.settings !== standing.settings || !seen.usableAt(query.nowMs))
         seen = new Seen(standing, query.nowMs)
+      seen.clockMs = Math.max(seen.clockMs, standing.clockMs)
       const { key, latestAction } = standing
       if (key !== null) seen.keys.set(key.id, key)
       const name = `${query.keyId}${query.fingerprint}`

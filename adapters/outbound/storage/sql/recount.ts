@@ -59,9 +59,9 @@ const changedSince = ({ seed, sequence, beforeMs }: Counted): Sql =>
 
 /** A guard. The commit can make up for a hold's first closing; anything rarer is counted again. */
 export const stillCounted = (counted: Counted): Sql =>
-  sql`NOT EXISTS (SELECT 1 FROM journal WHERE sequence > ${counted.sequence} AND (doc ->> '$.event.type' = 'spends.swept'
+  sql`NOT EXISTS (SELECT 1 FROM journal WHERE sequence > ${counted.sequence} AND (doc ->> '$.event.type' IN ('spends.swept', 'spend.corrected')
         OR (doc ->> '$.event.type' IN ('spend.decided', 'costs.reported') AND id < ${firstIdAt("entry", counted.beforeMs)})))
-      AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND (revision <> 1 OR doc ->> '$.source' = 'report'))`
+      AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND revision <> 1)`
 
 const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: Counted["sums"], when = raw("true")): Sql =>
   sql`INSERT INTO counters SELECT value ->> 0, ${budgetId}, ${startMs}, ${endMs}, ${whole("value ->> 1")}, ${whole("value ->> 2")}, 0, 0

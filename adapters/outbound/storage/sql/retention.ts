@@ -42,7 +42,8 @@ export const sqlRetention = (driver: Driver) =>
       scanRows<ReceiptName>(
         driver,
         sql`SELECT key_id AS "keyId", name FROM receipts WHERE (key_id, name) > (${after.keyId}, ${after.name})
-          AND (${madeBefore("spend", beforeMs)} OR ${madeBefore("action", beforeMs)}) ORDER BY key_id, name LIMIT ${limit}`,
+          AND (${madeBefore("spend", beforeMs)} OR ${madeBefore("action", beforeMs)})
+          AND NOT EXISTS (SELECT 1 FROM actions WHERE id = ref AND CAST(doc ->> '$.expiresAtMs' AS BIGINT) >= ${beforeMs}) ORDER BY key_id, name LIMIT ${limit}`,
       ),
     tracesBefore: (day, limit) =>
       scanRows<TraceDay>(
