@@ -5,10 +5,11 @@ import { expect, it, onTestFinished } from "vitest"
 import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
 import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { propose } from "../../core/approvals/propose.ts"
+import { SYSTEM } from "../../core/ledger/transact.ts"
 import { queryOn, recount } from "../faults/recount.ts"
 import { HOSTS, launch, OWNER_KEY, standIn, startNode, tempFolder } from "../support/hosts.ts"
 import { openWorld } from "../support/stores.ts"
-import { apartFromFreezes, DAY, dump, furnish } from "./support.ts"
+import { apartFromFreezes, archivesOf, DAY, dump, exportFrom, furnish, importInto } from "./support.ts"
 
 const inFolder = (folder) => ({
   open: async () => {
@@ -55,7 +56,9 @@ it("carries every record and report through each kind of server, with a 1 MB pro
   for (const { start } of HOSTS) {
     const server = await started(start)
     expect((await succeeds(["import", file], at(server))).stdout).toContain("spendgate freeze off")
-    reports.push(await Promise.all(REPORTS.map((path) => server.owner("GET", path))))
+    const replies = await Promise.all(REPORTS.map((path) => server.owner("GET", path)))
+    // That one field is about the store itself.
+    reports.push(replies.map(({ metered: _, ...reply }) => reply))
     expect(reports.at(-1)).toEqual(reports[0])
     expect((await server.call("GET", "/api/budgets", { key: secret })).status).toBe(200)
     const frozen = await server.call("GET", "/v1/admin/freeze", { key: ownerSecrets[0] })
@@ -67,6 +70,22 @@ it("carries every record and report through each kind of server, with a 1 MB pro
   expect((await launch(["import", file, "--data", last]).exited).code).toBe(5)
   const again = await launch(["import", file, "--data", last], { SPENDGATE_OWNER_KEY: ownerSecrets[1] }).exited
   expect(again).toMatchObject({ code: 6, stderr: expect.stringContaining("already has spends or budgets") })
+})
+
+it("a folder whose import was cut short does not serve, and takes the import again with no key", async () => {
+  const [from, folder, file] = [tempFolder(), tempFolder(), join(tempFolder(), "backup.jsonl.gz")]
+  const source = await openWorld(inFolder(from))
+  const { ownerSecrets } = await furnish(source)
+  const asOwner = { SPENDGATE_OWNER_KEY: ownerSecrets[1] }
+  await succeeds(["export", file, "--data", from], asOwner)
+  const cutShort = { ...archivesOf(await openWorld(inFolder(folder)), SYSTEM), finish: async () => {} }
+  await importInto(cutShort, await exportFrom(archivesOf(source)))
+
+  const serve = await launch(["serve", "--port", "0", "--data", folder]).exited
+  expect(serve).toMatchObject({ code: 1, stderr: expect.stringContaining("run `spendgate import` again") })
+  expect((await launch(["freeze", "off", "--data", folder], asOwner).exited).code).toBe(7)
+  await succeeds(["import", file, "--data", folder])
+  await succeeds(["freeze", "off", "--data", folder], asOwner)
 })
 
 it.each(HOSTS)("exports one moment from $name under a steady load of spends", async ({ start }) => {
