@@ -26,6 +26,8 @@ export interface DeploymentSettings {
   readonly mcpWaitSeconds: number | null
   /** The longest that this host lets one request wait for a human. */
   readonly maxWaitSeconds: number
+  /** Nothing is offered to the public: no site, no anonymous scores, no free keys and no waitlist. */
+  readonly internal?: boolean | undefined
   /** How many whole days of records to keep; absent for all. */
   readonly retentionDays?: number | undefined
 }

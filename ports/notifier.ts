@@ -76,6 +76,10 @@ export class Outbox extends Context.Tag("spendgate/Outbox")<
   {
     /** Null if nothing waits, or the channel is leased or backing off. */
     readonly lease: (claim: OutboxClaim) => Effect.Effect<OutboxLease | null, StorageUnavailable>
+    /** How many entries with notices each channel has yet to deal with. One that has never run is left out. */
+    readonly waiting?: (
+      channels: ReadonlyArray<string>,
+    ) => Effect.Effect<ReadonlyArray<{ readonly channel: string; readonly count: number }>, StorageUnavailable>
     /** Does nothing if the lease has since passed to another. */
     readonly release: (
       claim: OutboxClaim,

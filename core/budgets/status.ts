@@ -110,6 +110,12 @@ export const listBudgets = Effect.fnUntraced(function* (who: Caller, { limit, cu
   return { data: yield* statusesOf(view, page.data), cursor: page.cursor }
 })
 
+/** Every budget's counter with the least remaining. */
+export const fullestLines = Effect.fnUntraced(function* (who: Caller) {
+  const view = yield* viewOf(who)
+  return (yield* statusesOf(view, view.budgets, 1)).map(({ fullest }) => fullest)
+})
+
 const visible = ({ moment, budgets }: View, id: string) =>
   budgets.some((budget) => budget.id === id) ? budgetIn(moment, id) : Effect.fail(notFound("budget", id))
 

@@ -3,14 +3,14 @@ import { Deployment } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { layerOf, type Methods, serviceOr, traced } from "../ledger/service.ts"
-import { authorize } from "./authorize.ts"
 import { closeMetered, closeSpend, correctSpend, getSpend } from "./close.ts"
 import { reportCosts } from "./costs.ts"
 import { endOutsideCalls } from "./outside-calls.ts"
 import { toolAccess } from "./tool-access.ts"
+import { watchedAuthorize } from "./watch.ts"
 
 const useCases = traced("Gate", {
-  authorize,
+  authorize: watchedAuthorize,
   /** An agent settles or releases its own hold. */
   close: closeSpend,
   /** Whoever ran the work closes its hold, even if the key has been revoked since. */

@@ -1,5 +1,7 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Tracer from "effect/Tracer"
 import { invalid } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { formatMicros, MAX_AMOUNT_MICROS } from "../../ports/model/money.ts"
@@ -12,6 +14,7 @@ import { observe, warnOnce } from "../ledger/transact.ts"
 import { fitted, type Order, type Quote, quoteOf } from "./quote.ts"
 import { type Held, NotHeld, run } from "./run.ts"
 import { type Ending, outcomeOf } from "./settlement.ts"
+import { endModelSpan, startModelSpan } from "./spans.ts"
 import { pricedBy, priceName } from "./tariff.ts"
 
 /** How long a call waits for other calls' holds to close, if only they are in its way. */
@@ -48,6 +51,8 @@ export const quote = Effect.fnUntraced(function* (agent: ApiKey, order: Order) {
 
 export interface ModelCall<A, E, R> {
   readonly order: Order
+  /** As OpenTelemetry names it. By default, `chat`. */
+  readonly operation?: string
   readonly upstream: string
   readonly merchant: string
   readonly grows?: boolean
@@ -59,6 +64,8 @@ export interface ModelCall<A, E, R> {
     readonly ending: Ending
     readonly usage: Usage
     readonly actionId?: string | undefined
+    /** The provider broke off its reply. */
+    readonly broke?: boolean
   }>
 }
 
@@ -78,19 +85,24 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
   }
   // The gate fits the call inside its own decision, so that racing calls cannot each count on the same room.
   const quoteFor = ({ amountMicros }: Decision) => fitted(whole, amountMicros) ?? whole
+  let span: Tracer.Span | undefined
   return yield* run(agent, request, {
     patienceMs: PATIENCE_MS,
     shrink:
       whole.policy.output_cap === "fit" ? (roomMicros) => fitted(whole, roomMicros)?.heldMicros ?? null : undefined,
     closesLater: true,
-    work: (held) => call.send(quoteFor(held), held),
-    outcome: (_, held) =>
-      Effect.flatMap(call.closing, ({ ending, usage, actionId }) =>
+    work: (held) =>
+      Effect.flatMap(startModelSpan(call.operation ?? "chat", order.product, held.spendId), (started) => {
+        span = started
+        return call.send(quoteFor(held), held)
+      }),
+    outcome: (exit, held) =>
+      Effect.flatMap(call.closing, ({ ending, usage, actionId, broke = false }) =>
         Effect.map(outcomeOf(quoteFor(held), ending), (outcome) =>
           outcome.status === "released"
             ? outcome
             : { ...outcome, actionId, usage: { provider: order.product.provider, ...outcome.usage, ...usage } },
-        ),
+        ).pipe(Effect.tap((outcome) => span && endModelSpan(span, outcome, broke || Exit.isFailure(exit)))),
       ),
   }).pipe(
     Effect.mapError((error) =>

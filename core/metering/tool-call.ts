@@ -7,6 +7,7 @@ import type { AuthorizeOptions } from "../gate/authorize.ts"
 import type { Outcome } from "../gate/close.ts"
 import { type ToolServer, toolAccess, toolSpend } from "../gate/tool-access.ts"
 import { type Held, run } from "./run.ts"
+import { withToolSpan } from "./spans.ts"
 
 export interface MeteredTool<A, E, R> extends Pick<AuthorizeOptions, "waitMs" | "onWait"> {
   readonly server: ToolServer
@@ -32,7 +33,7 @@ export const callTool = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, cal
     waitMs: call.waitMs,
     onWait: call.onWait,
     closesLater: true,
-    work: (held) => call.send(held, onSent),
+    work: (held) => withToolSpan(call.server.name, call.name, held.spendId)(call.send(held, onSent)),
     outcome: (exit, { amountUnknown, checkedAtMs }) =>
       Effect.map(Clock.currentTimeMillis, (nowMs): Outcome => {
         if (!sent && Exit.isFailure(exit)) return { status: "released" }

@@ -10,9 +10,9 @@ import { nodeToolServers } from "./tool-servers.ts"
 
 /**
  * To a server, SPENDGATE_OWNER_KEY says who the owner is. Here it is only the key being presented: passed on, it would
- * make an owner of any agent that can set a variable.
+ * make an owner of any agent that can set a variable. A command says itself what it did, so it logs only trouble.
  */
-const settings = () => ({ ...process.env, SPENDGATE_OWNER_KEY: undefined })
+const settings = () => ({ ...process.env, SPENDGATE_OWNER_KEY: undefined, SPENDGATE_LOG: "warn" })
 
 export const using: Host["using"] = async (store, use, options) => {
   const { run, runtime, deployment, close } = await openService(settings(), store, options?.create ?? false)
@@ -20,7 +20,7 @@ export const using: Host["using"] = async (store, use, options) => {
   let handler: Handler | undefined
   const fetch = async (path: string, init: RequestInit) => {
     tools ??= nodeToolServers(settings(), runtime)
-    handler ??= handlerFrom(settings(), deployment, () => Effect.succeed(null), tools)
+    handler ??= handlerFrom(settings(), deployment, () => Effect.succeed(null), tools, undefined, null)
     const incoming = incomingFrom(new Request(new URL(path, "http://localhost"), init), null)
     return responseFrom(await Runtime.runPromise(runtime, handler(incoming)))
   }

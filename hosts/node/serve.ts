@@ -1,18 +1,28 @@
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { greeting } from "../../adapters/inbound/cli/greeting.ts"
 import { nodeAssets } from "../../adapters/inbound/dashboard/node-assets.ts"
 import { readProxies } from "../../adapters/inbound/http/client-address.ts"
 import { listen } from "../../adapters/inbound/http/node-server.ts"
+import { VERSION } from "../../adapters/wire/common.ts"
+import type { Fields } from "../../core/telemetry/monitor.ts"
+import { decimalValue } from "../../ports/model/money.ts"
 import type { ToolServers } from "../../ports/tools.ts"
 import { handlerFrom } from "../service/routes.ts"
-import { checked, type Env, read, SetupError, text } from "../service/setting.ts"
+import { checked, type Env, read, requiring, SetupError, text } from "../service/setting.ts"
+import { startTracing } from "../service/tracing.ts"
 import { keepHeapSmall, signalled } from "./process.ts"
 import { openService } from "./service.ts"
 import { startSlackSocket } from "./slack-socket.ts"
 import { nodeToolServers } from "./tool-servers.ts"
 
 /** How long streams that are under way get to finish at shutdown. */
-const DRAIN_MS = 25_000
+const drainSeconds = requiring(
+  Config.map(text("SPENDGATE_DRAIN_SECONDS"), (typed) => (typed === null ? null : decimalValue(typed))),
+  (seconds) => seconds >= 0 && seconds <= 86_400,
+  "SPENDGATE_DRAIN_SECONDS must be a number of seconds from 0 to 86400.",
+)
 
 /** This runs from a bundle in dist/bin. */
 const SITE = new URL("../web/", import.meta.url)
@@ -33,12 +43,17 @@ export const serve = async (
   keepHeapSmall()
   const stopping = signalled()
   const proxies = read(env, trustedProxies)
+  const drain = read(env, drainSeconds) ?? 25
   const service = await openService(env, store)
+  const log = (message: string, fields: Fields) => service.run(Effect.logInfo(message, fields))
   let tools: ToolServers | undefined
+  let tracing: Awaited<ReturnType<typeof startTracing>> = null
+  let cutOff: number
   try {
     const { runtime, deployment } = service
     tools = nodeToolServers(env, runtime)
-    const handler = handlerFrom(env, deployment, nodeAssets(SITE), tools)
+    tracing = await startTracing(env, runtime)
+    const handler = handlerFrom(env, deployment, nodeAssets(SITE), tools, undefined, tracing)
     const server = await listen({ host, port, runtime, handler, proxies, publicUrl: deployment.publicUrl }).catch(
       ({ code }: NodeJS.ErrnoException) => {
         throw new SetupError(
@@ -52,12 +67,17 @@ export const serve = async (
     // The first keys are shown once, so they are made only after everything that can still fail.
     console.log(await service.run(greeting(server.url, store)))
     service.startUpkeep()
+    await log("SpendGate started", { event: "server.started", version: VERSION, url: server.url, traces: !!tracing })
 
     await stopping
+    const draining = Promise.all([server.drain(drain * 1000), stopSlack()])
     service.endWaits()
-    await Promise.all([server.drain(DRAIN_MS), stopSlack()])
+    await log("SpendGate is stopping", { event: "server.stopping", drain_seconds: drain })
+    cutOff = (await draining)[0]
   } finally {
     await tools?.close()
     await service.close()
+    await tracing?.stop()
   }
+  await log("SpendGate stopped", { event: "server.stopped", calls_cut_off: cutOff })
 }

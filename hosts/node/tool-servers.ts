@@ -9,6 +9,7 @@ import { toolServersFrom } from "../service/tool-servers.ts"
 export const nodeToolServers = (env: Env, runtime: ServiceRuntime): ToolServers =>
   toolServersFrom(env, async (program, opening) => {
     const { connectChild } = await import("../../adapters/outbound/tools/child.ts")
-    const log = (line: string) => void Runtime.runFork(runtime, Effect.logInfo(`mcp ${program.name}: ${line}`))
+    const about = { event: "tool_server.printed", upstream: program.name }
+    const log = (line: string) => void Runtime.runFork(runtime, Effect.logInfo(`mcp ${program.name}: ${line}`, about))
     return connectChild(program, log, opening)
   })

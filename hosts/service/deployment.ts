@@ -62,6 +62,22 @@ const paycheckUrl = (fallback: string | null) =>
     value?.toLowerCase() === "off" ? Effect.succeed(null) : or(url("PAYCHECK_URL"), fallback),
   )
 
+const publicService = requiring(
+  Config.map(text("SPENDGATE_PUBLIC"), (typed) => typed?.toLowerCase() ?? null),
+  (value) => value === "on" || value === "off",
+  "SPENDGATE_PUBLIC must be on or off.",
+)
+
+/** With no public there is no allowance and no price, and the published policy says so. */
+const closed = (settings: DeploymentSettings): DeploymentSettings => ({
+  ...settings,
+  internal: true,
+  anonymousDailyLimit: 0,
+  keyDailyLimit: 0,
+  keysPerDay: 0,
+  payment: { ...settings.payment, payTo: null },
+})
+
 export const microThresholdUsd = lenient("MICRO_THRESHOLD_USD", DEFAULTS.microThresholdUsd)
 
 export type HostDefaults = Pick<DeploymentSettings, "paycheckUrl" | "maxWaitSeconds">
@@ -82,5 +98,5 @@ export const readDeployment = (env: Env, host: HostDefaults = DEFAULTS): Deploym
       mcpWaitSeconds,
       retentionDays: or(retentionDays, undefined),
       maxWaitSeconds: Effect.succeed(host.maxWaitSeconds),
-    }),
+    }).pipe(Effect.zipWith(publicService, (settings, mode) => (mode === "off" ? closed(settings) : settings))),
   )

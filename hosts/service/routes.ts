@@ -1,3 +1,6 @@
+import { telemetryRoutes } from "../../adapters/inbound/telemetry/routes.ts"
+import { tracingByRequest } from "./tracing.ts"
+import { dashboardOnly } from "../../adapters/inbound/dashboard/static.ts"
 import { webRoutes } from "../../adapters/inbound/dashboard/routes.ts"
 import { signOnRoutes } from "../../adapters/inbound/dashboard/sso.ts"
 import { withDiscovery } from "../../adapters/inbound/discovery/routes.ts"
@@ -5,7 +8,7 @@ import { archiveRoutes } from "../../adapters/inbound/http/archive.ts"
 import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
 import { ownerRoutes } from "../../adapters/inbound/http/owner.ts"
 import { priceRoutes } from "../../adapters/inbound/http/prices.ts"
-import { publicRoutes } from "../../adapters/inbound/http/public.ts"
+import { keyedScoreRoutes, publicRoutes } from "../../adapters/inbound/http/public.ts"
 import type { Route } from "../../adapters/inbound/http/route.ts"
 import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/http/router.ts"
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
@@ -26,16 +29,18 @@ import { toolServersFrom } from "./tool-servers.ts"
  */
 export const handlerFrom = (
   env: Env,
-  _deployment: DeploymentSettings,
+  { internal }: DeploymentSettings,
   assets: Assets,
   tools = toolServersFrom(env),
   forward?: Route["handle"],
+  tracing = tracingByRequest(env),
 ): Handler => {
   const origins = read(env, mcpOrigins)
   const relays = [...forOrigins(origins, toolRoutes(tools)), ...proxyRoutesFrom(env)]
   const placed = (route: Route) => (forward && !relays.includes(route) ? { ...route, handle: forward } : route)
   const routes = [
-    ...publicRoutes,
+    ...telemetryRoutes,
+    ...(internal ? keyedScoreRoutes : publicRoutes),
     ...forOrigins(origins, mcpRoutes),
     ...gateRoutes,
     ...relays,
@@ -48,5 +53,5 @@ export const handlerFrom = (
     ...signOnRoutes,
     ...read(env, slackRoutes),
   ]
-  return makeHandler(withDiscovery(routes.map(placed)), assets)
+  return makeHandler(withDiscovery(routes.map(placed), internal), internal ? dashboardOnly(assets) : assets, tracing)
 }

@@ -11,13 +11,16 @@ import { type Fetcher, payCheck } from "../../adapters/outbound/paycheck/paychec
 import { layerCatalogue } from "../../adapters/outbound/prices/catalogue.ts"
 import { notifyingLedger } from "../../core/notify/deliver.ts"
 import { layerServices } from "../../core/services.ts"
+import { watchedLedger } from "../../core/telemetry/ledger.ts"
+import { Monitor, makeActivity } from "../../core/telemetry/monitor.ts"
+import { Telemetry } from "../../core/telemetry/service.ts"
 import { Chain } from "../../ports/chain.ts"
 import { Deployment, type DeploymentSettings } from "../../ports/deployment.ts"
 import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { Facilitator } from "../../ports/payments.ts"
 import type { Storage } from "../../ports/storage.ts"
-import { lineLogger } from "./log.ts"
+import { layerLog } from "./log.ts"
 import { notifierFrom } from "./notifications.ts"
 import { type Env, read, secret, url } from "./setting.ts"
 import { identityProvider } from "./sign-on.ts"
@@ -55,8 +58,14 @@ export const makeRuntime = (
   storage: Context.Context<Storage>,
   paycheck?: Fetcher,
 ): ServiceRuntime => {
-  const given = Layer.mergeAll(Layer.succeedContext(storage), Layer.succeed(Deployment, deployment), lineLogger)
+  const given = Layer.mergeAll(
+    Layer.succeedContext(storage),
+    Layer.succeed(Deployment, deployment),
+    Layer.succeed(Monitor, makeActivity()),
+    layerLog,
+  )
   const ports = Layer.effect(Ledger, notifyingLedger).pipe(
+    Layer.provide(Layer.effect(Ledger, watchedLedger)),
     Layer.provideMerge(
       Layer.mergeAll(
         merchantCheck(paycheck),
@@ -70,5 +79,8 @@ export const makeRuntime = (
     ),
     Layer.provideMerge(given),
   )
-  return read(env, Effect.provide(Effect.runtime<Services>(), Layer.provideMerge(layerServices, ports)))
+  return read(
+    env,
+    Effect.provide(Effect.runtime<Services>(), Layer.provideMerge(Layer.merge(layerServices, Telemetry.layer), ports)),
+  )
 }

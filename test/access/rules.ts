@@ -20,6 +20,7 @@ export const ADMITS = {
 export const ROUTES = {
   anyone: [
     "GET /health",
+    "GET /ready",
     "GET /openapi.json",
     "GET /llms.txt",
     "GET /llms-full.txt",
@@ -95,6 +96,7 @@ export const ROUTES = {
     "GET /v1/admin/observed",
   ],
   read_all: [
+    "GET /metrics",
     "GET /v1/admin/policy",
     "GET /v1/admin/exposure",
     "GET /v1/admin/audit/stored",

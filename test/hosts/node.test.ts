@@ -164,7 +164,8 @@ describe("a copy of spendgate.db alone", () => {
     const agents = await Promise.all(servers.map((server) => server.agent()))
     await Promise.all(agents.flatMap(({ spend }) => Array.from({ length: 20 }, () => spend(0.1))))
     const exits = await Promise.all(servers.map((server) => server.stop(signal)))
-    expect(exits).toMatchObject(servers.map(() => ({ code: 0, stderr: "" })))
+    const clean = { code: 0, stderr: expect.not.stringMatching(/warn|error/) }
+    expect(exits).toMatchObject([clean, clean])
     expect(rowsInCopy(first.folder, "spends")).toBe(40)
   })
 

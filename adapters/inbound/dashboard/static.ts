@@ -29,3 +29,13 @@ export const staticSite =
       const cached = incoming.header("if-none-match")?.replace(/^W\//, "") === file.etag
       return { status: cached ? 304 : 200, headers: { ...headers, ETag: file.etag }, body: cached ? null : file.body }
     })
+
+/** The dashboard and its files, without the public pages. The 404 page is one of those. */
+export const dashboardOnly =
+  (site: Assets): Assets =>
+  (incoming) => {
+    const address = addressOf(incoming.path)
+    if (address === "/") return Effect.succeed({ status: 302, headers: { Location: "/app/" }, body: null })
+    if (address !== "/app" && !address.includes(".")) return Effect.succeed(null)
+    return Effect.map(site(incoming), (reply) => (reply?.status === 404 ? null : reply))
+  }

@@ -8,8 +8,8 @@ import { type Incoming, json, type Reply } from "../http/message.ts"
 import { PAID_RESOURCE } from "../http/overage.ts"
 import { open } from "../http/public.ts"
 import type { Route } from "../http/route.ts"
-import { publicTools } from "../mcp/public-tools.ts"
-import { annotationsOf, CAPABILITIES, PUBLIC_INSTRUCTIONS, SERVER_INFO } from "../mcp/tool.ts"
+import { scoringToolsOf } from "../mcp/public-tools.ts"
+import { annotationsOf, CAPABILITIES, instructionsOf, SERVER_INFO } from "../mcp/tool.ts"
 import { llmsFullText, llmsText } from "./llms.ts"
 import { publishedPolicy } from "./policy.ts"
 
@@ -39,15 +39,17 @@ const from = (render: (settings: DeploymentSettings, origin: string) => object |
     return typeof body === "string" ? { status: 200, headers: { "Content-Type": TEXT }, body } : json(200, body)
   })
 
-const mcpCard = from((_, origin) => ({
+const mcpCard = from((settings, origin) => ({
   serverInfo: { name: SERVER_INFO.name, title: SERVER_INFO.title, version: SERVER_INFO.version },
   description: SERVER_INFO.description,
   documentationUrl: `${origin}/llms.txt`,
   transport: { type: "streamable-http", endpoint: "/mcp" },
   capabilities: CAPABILITIES,
-  authentication: { required: false, schemes: ["bearer", "x402"] },
-  instructions: PUBLIC_INSTRUCTIONS,
-  tools: publicTools.map((tool) => ({
+  authentication: settings.internal
+    ? { required: true, schemes: ["bearer"] }
+    : { required: false, schemes: ["bearer", "x402"] },
+  instructions: instructionsOf(settings),
+  tools: scoringToolsOf(settings).map((tool) => ({
     name: tool.name,
     title: tool.title,
     description: tool.description,
@@ -74,7 +76,7 @@ const x402Card = from(({ payment }, origin) => ({
 }))
 
 /** The given routes, and those that describe them. */
-export const withDiscovery = (routes: ReadonlyArray<Route>): ReadonlyArray<Route> => {
+export const withDiscovery = (routes: ReadonlyArray<Route>, internal = false): ReadonlyArray<Route> => {
   let document: object | undefined
   const openApi = Effect.fnUntraced(function* ({ origin }: Incoming) {
     // Loaded on first use, since few requests want it and every start would pay for it.
@@ -118,7 +120,9 @@ export const withDiscovery = (routes: ReadonlyArray<Route>): ReadonlyArray<Route
     ),
     open("getMcpCard", "GET", "/.well-known/mcp", "The MCP server's card.", object, mcpCard),
     open("getMcpCardJson", "GET", "/.well-known/mcp.json", "The MCP server's card.", object, mcpCard),
-    open("getX402Card", "GET", "/.well-known/x402", "What can be paid for with x402.", object, x402Card),
+    ...(internal
+      ? []
+      : [open("getX402Card", "GET", "/.well-known/x402", "What can be paid for with x402.", object, x402Card)]),
   ]
   return described
 }

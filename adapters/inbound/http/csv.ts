@@ -3,9 +3,9 @@ import { stringify } from "csv-stringify/browser/esm/sync"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
+import { logOutage } from "../../../core/telemetry/failures.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { type Decoded, deedOf, type Endpoint } from "../../wire/endpoint.ts"
-import { logOutage } from "./message.ts"
 import { callerOf, type Handled, queryParser, type Route, type Services } from "./route.ts"
 
 /** Some rows of a file, and the way to the rows after them. */

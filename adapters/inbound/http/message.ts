@@ -1,6 +1,7 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { logOutage } from "../../../core/telemetry/failures.ts"
 import type { Failure } from "../../../ports/model/errors.ts"
 import { InvalidInput } from "../../../ports/model/errors.ts"
 import { errorBody } from "../../wire/common.ts"
@@ -59,10 +60,6 @@ export const STATUS: Readonly<Record<HttpFailure["_tag"], number>> = {
   LimitReached: 429,
   StorageUnavailable: 503,
 }
-
-/** The client is told only that storage failed. The operator is told why. */
-export const logOutage = (failure: { readonly _tag: string; readonly cause?: unknown }): Effect.Effect<void> =>
-  failure._tag === "StorageUnavailable" ? Effect.logError(`storage failed: ${String(failure.cause)}`) : Effect.void
 
 export const statusOf = ({ _tag, code }: HttpFailure): number => (code === "changed_meanwhile" ? 412 : STATUS[_tag])
 

@@ -4,6 +4,7 @@ import type { AddressInfo, BlockList } from "node:net"
 import { Readable } from "node:stream"
 import { pipeline } from "node:stream/promises"
 import type { ReadableStream as NodeReadableStream } from "node:stream/web"
+import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
@@ -57,7 +58,18 @@ const WRONG_HOST = json(
   errorBody({ code: "forbidden", message: "This server does not answer to that Host. To add one, set PUBLIC_URL." }),
 )
 
-const makeServer = ({ host: bound, runtime, handler, proxies, publicUrl }: HttpOptions): Server => {
+const STOPPING = json(
+  503,
+  errorBody({ code: "shutting_down", message: "This server is stopping, so nothing was done. Try again." }),
+  { Connection: "close", "Retry-After": "1" },
+)
+
+interface Traffic {
+  underWay: number
+  draining: boolean
+}
+
+const makeServer = ({ host: bound, runtime, handler, proxies, publicUrl }: HttpOptions, traffic: Traffic): Server => {
   const addressOf = clientAddressReader(proxies)
   // Bound to loopback, the server answers to no other name but PUBLIC_URL's, so a page cannot reach it by rebinding DNS.
   const loopbackOnly = isLoopback(bound)
@@ -84,14 +96,20 @@ const makeServer = ({ host: bound, runtime, handler, proxies, publicUrl }: HttpO
       headers: () => Object.entries(headers).map(([name, value]) => [name, String(value)] as const),
       bytes: (limit) => readBody(request, limit),
     }
+    if (traffic.draining && incoming.path !== "/health") return send(response, STOPPING)
     const fiber = Runtime.runFork(runtime, handler(incoming))
-    response.on("close", () => response.headersSent || fiber.unsafeInterruptAsFork(FiberId.none))
+    traffic.underWay++
+    response.on("close", () => {
+      traffic.underWay--
+      if (!response.headersSent) fiber.unsafeInterruptAsFork(FiberId.none)
+    })
     fiber.addObserver((exit) => {
       try {
         if (Exit.isSuccess(exit)) send(response, exit.value)
         else response.destroy()
       } catch (error) {
-        console.error(`spendgate: error: could not send a reply: ${(error as NodeJS.ErrnoException).code}`)
+        const message = `could not send a reply: ${(error as NodeJS.ErrnoException).code}`
+        Runtime.runFork(runtime, Effect.logError(message, { event: "request.failed" }))
         response.destroy()
       }
     })
@@ -107,19 +125,25 @@ const makeServer = ({ host: bound, runtime, handler, proxies, publicUrl }: HttpO
 /** Rejects with Node's own error if the address cannot be had. */
 export const listen = async (options: HttpOptions) => {
   const { host, port } = options
-  const server = makeServer(options)
+  const traffic = { underWay: 0, draining: false }
+  const server = makeServer(options, traffic)
   await once(server.listen({ host, port, backlog: 4096 }), "listening")
   const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host
   return {
     url: `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
-    /** Takes no more connections, and gives the replies under way this long to finish. */
-    drain: async (withinMs: number): Promise<void> => {
+    /** Answers new requests with 503, and gives those under way this long to finish. Resolves to how many did not. */
+    drain: async (withinMs: number): Promise<number> => {
+      traffic.draining = true
+      const deadlineMs = performance.now() + withinMs
+      while (traffic.underWay > 0 && performance.now() < deadlineMs) await sleep(20)
+      const cutOff = traffic.underWay
       const closed = new Promise((resolve) => server.close(resolve))
       const idle = setInterval(() => server.closeIdleConnections(), 50)
-      const overdue = setTimeout(() => server.closeAllConnections(), withinMs)
+      const overdue = setTimeout(() => server.closeAllConnections(), Math.max(0, deadlineMs - performance.now()))
       await closed
       clearInterval(idle)
       clearTimeout(overdue)
+      return cutOff
     },
   }
 }

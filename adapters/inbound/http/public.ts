@@ -149,7 +149,7 @@ export const open = (
   handle,
 })
 
-export const publicRoutes: ReadonlyArray<Route> = [
+const scoreRoutes: ReadonlyArray<Route> = [
   open(
     "scoreSpend",
     "POST",
@@ -162,14 +162,6 @@ export const publicRoutes: ReadonlyArray<Route> = [
     answerQuota(visitOf(incoming)),
   ),
   open(
-    "createKey",
-    "POST",
-    "/v1/keys",
-    "Get a free key, for a larger daily quota of scores.",
-    { body: MintBody, reply: FreeKeyReply, status: 201 },
-    (incoming) => Effect.flatMap(readBody(incoming), (body) => answerMint(visitOf(incoming), body)),
-  ),
-  open(
     "setWalletAllowlist",
     "POST",
     "/v1/wallet-allowlist",
@@ -179,6 +171,23 @@ export const publicRoutes: ReadonlyArray<Route> = [
       Effect.flatMap(readBody(incoming), (body) =>
         answerAllowlist(visitOf(incoming, isRecord(body) && body.api_key), body),
       ),
+  ),
+]
+
+/** What an internal deployment keeps of the public routes. Core asks for the key, and this is how they are described. */
+export const keyedScoreRoutes = scoreRoutes.map(
+  (route): Route => ({ ...route, endpoint: { ...route.endpoint, access: "agent" } }),
+)
+
+export const publicRoutes: ReadonlyArray<Route> = [
+  ...scoreRoutes,
+  open(
+    "createKey",
+    "POST",
+    "/v1/keys",
+    "Get a free key, for a larger daily quota of scores.",
+    { body: MintBody, reply: FreeKeyReply, status: 201 },
+    (incoming) => Effect.flatMap(readBody(incoming), (body) => answerMint(visitOf(incoming), body)),
   ),
   open(
     "joinWaitlist",

@@ -6,6 +6,7 @@ import { Access } from "../../../core/access/service.ts"
 import { IdempotencyKey } from "../../../core/gate/request.ts"
 import { digestOf } from "../../../core/ledger/digest.ts"
 import type { DomainServices } from "../../../core/services.ts"
+import type { Telemetry } from "../../../core/telemetry/service.ts"
 import type { Chain } from "../../../ports/chain.ts"
 import type { Deployment } from "../../../ports/deployment.ts"
 import type { MerchantCheck } from "../../../ports/merchant-check.ts"
@@ -20,7 +21,8 @@ import { type Decoded, deedOf, type Endpoint } from "../../wire/endpoint.ts"
 import { type HttpFailure, type Incoming, json, LARGE_BODY, type Reply, readJson } from "./message.ts"
 import { personFromCookie } from "./session.ts"
 
-export type Services = DomainServices | Prices | Storage | Deployment | MerchantCheck | Facilitator | Chain | Notifier
+export type Services =
+  DomainServices | Telemetry | Prices | Storage | Deployment | MerchantCheck | Facilitator | Chain | Notifier
 
 export type Handled<A = Reply> = Effect.Effect<A, HttpFailure, Services>
 

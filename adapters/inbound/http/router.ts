@@ -4,6 +4,7 @@ import * as Router from "find-my-way-ts"
 import { errorBody } from "../../wire/common.ts"
 import { failureReply, type Incoming, json, type Reply } from "./message.ts"
 import type { Route, Services } from "./route.ts"
+import { type Tracing, watched } from "./watch.ts"
 
 export const CORS = {
   "Access-Control-Allow-Origin": "*",
@@ -48,7 +49,7 @@ const wantsJson = ({ path, header }: Incoming) =>
   /^\/+(v1\/+(admin|spends)|api)(\/|$)/.test(path) ||
   (path.startsWith("/v1/") && header("accept") === "application/json")
 
-export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handler => {
+export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets, tracing: Tracing | null = null): Handler => {
   const router = Router.make<Route>({
     caseSensitive: true,
     ignoreDuplicateSlashes: true,
@@ -77,15 +78,16 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets): Handl
       500,
       errorBody({ code: "internal_error", message: "SpendGate failed, so nothing was approved." }),
     )
-    return Effect.as(Effect.logError(Cause.pretty(cause)), internal)
+    return Effect.as(Effect.logError(Cause.pretty(cause), { event: "request.failed" }), internal)
   }
 
   return (incoming) => {
     const found = router.find(incoming.method === "HEAD" ? "GET" : incoming.method, incoming.path)
-    const reply = Effect.catchAllCause(
+    const answering = Effect.catchAllCause(
       Effect.suspend(() => answer(incoming, found)),
       recover,
     )
+    const reply = watched(incoming, found?.handler.endpoint.path ?? "other", tracing, answering)
     if (OWNER_PATH.test(found?.handler.endpoint.path ?? incoming.path)) return reply
     return Effect.map(reply, ({ status, headers, body }) => ({
       status,

@@ -6,6 +6,7 @@ import { isRecord, storable, TAG_KEY, type Tags } from "../../../ports/model/fie
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Attribution } from "../../../ports/model/spend.ts"
 import type { Incoming } from "../http/message.ts"
+import { parentOf } from "../http/watch.ts"
 
 /** NullSpend's, Claude Code's, and Codex's under its present and its former name. */
 const SESSION_HEADERS = ["x-nullspend-session", "x-claude-code-session-id", "session-id", "session_id"]
@@ -61,9 +62,10 @@ const idHeader = (incoming: Incoming, kind: "trace" | "action") =>
 export const actionIdOf = (incoming: Incoming): string | undefined =>
   /^ns_act_[\da-f-]{36}$/.exec(idHeader(incoming, "action"))?.[0]
 
-export const traceIdOf = (incoming: Incoming): string =>
-  /^[\da-f]{2}-(?!0{32})([\da-f]{32})-[\da-f]{16}-/.exec(incoming.header("traceparent") ?? "")?.[1] ??
+export const traceIdOf = (incoming: Incoming, ours?: string): string =>
+  parentOf(incoming)?.traceId ??
   /^[\da-f]{32}$/.exec(idHeader(incoming, "trace"))?.[0] ??
+  ours ??
   crypto.randomUUID().replaceAll("-", "")
 
 interface Labelled {

@@ -1,4 +1,6 @@
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Tracer from "effect/Tracer"
 import { Metering } from "../../../core/metering/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { actionIdOf, attributionOf, traceIdOf } from "./attribution.ts"
@@ -9,8 +11,14 @@ import type { Api } from "./dialect.ts"
 import { type Closing, exchange } from "./exchange.ts"
 import { isForm } from "./form.ts"
 import { claiming, type Passage } from "./free-call.ts"
+import { logFailure, watchedCall } from "./log.ts"
 import { bytesToSend, readCall } from "./request.ts"
 import { outgoingFor } from "./upstream.ts"
+
+const operationOf = ({ upstream }: Passage, { bulk, takesForms }: Api) => {
+  if (bulk === "vectors") return "embeddings"
+  return upstream.dialect === "gemini" || bulk || takesForms ? "generate_content" : "chat"
+}
 
 /** Prices a call, holds for it, sends it and settles it. `added` gathers the headers that any answer to it carries. */
 export const proxyCall = Effect.fnUntraced(function* (
@@ -21,7 +29,8 @@ export const proxyCall = Effect.fnUntraced(function* (
 ) {
   const { incoming, agent, upstream, target } = passage
   const startedMs = performance.now()
-  const traceId = traceIdOf(incoming)
+  const span = yield* Effect.serviceOption(Tracer.ParentSpan)
+  const traceId = traceIdOf(incoming, Option.getOrUndefined(span)?.traceId)
   added["X-NullSpend-Trace-Id"] = traceId
   const contentType = incoming.header("content-type")
   const formType = api.takesForms && isForm(contentType) ? contentType : null
@@ -40,9 +49,11 @@ export const proxyCall = Effect.fnUntraced(function* (
   })
   const { send, abandon } = exchange(call, outgoing, yield* claiming(passage, reading.stores), onClose)
   let sentMs = 0
+  const about = () => ({ spend_id: added["X-SpendGate-Spend-Id"] })
 
   const metered = metering.callModel(agent, {
     order: call.order,
+    operation: operationOf(passage, api),
     upstream: upstream.name,
     merchant: upstream.merchant,
     attribution,
@@ -56,11 +67,22 @@ export const proxyCall = Effect.fnUntraced(function* (
         "x-nullspend-overhead-ms": String(Math.round(overheadMs)),
         "Server-Timing": `preflight;dur=${overheadMs.toFixed(1)}`,
       })
-      return send(() => bytesToSend(reading, body.take(), imposedCap))
+      return watchedCall(
+        passage,
+        about,
+        send(() => bytesToSend(reading, body.take(), imposedCap)),
+      )
     },
     closing: Effect.map(
-      Effect.promise(() => closing),
-      ({ ending, requestId }) => ({
+      Effect.tap(
+        Effect.promise(() => closing),
+        ({ broke }) =>
+          broke
+            ? logFailure(passage, `SpendGate's ${upstream.name} upstream broke off its reply.`, about())
+            : Effect.void,
+      ),
+      ({ ending, requestId, broke }) => ({
+        broke,
         ending: ending(),
         usage: { requestId, traceId, durationMs: Date.now() - sentMs },
         actionId: actionIdOf(incoming),
@@ -68,7 +90,7 @@ export const proxyCall = Effect.fnUntraced(function* (
     ),
   })
   return yield* Effect.catchTags(
-    Effect.onError(metered, () => Effect.sync(abandon)),
+    Effect.onError(Effect.annotateLogs(metered, "trace_id", traceId), () => Effect.sync(abandon)),
     {
       CallRefused: ({ decision, quote }) => Effect.fail(denialOf(decision, quote, origin)),
       Unpriced: ({ product }) => Effect.fail(unpricedDenial(product, call.order.size)),

@@ -71,6 +71,8 @@ export const passFree = (outgoing: Outgoing, body: Bytes | null, onStored: OnSto
 export interface Closing {
   readonly ending: () => Ending
   readonly requestId: string | undefined
+  /** The provider broke off a reply that was being passed on. */
+  readonly broke: boolean
 }
 
 const unbilled = (): Ending => ({ kind: "unbilled" })
@@ -94,11 +96,11 @@ export const exchange = (
   let answered = false
   let closed = false
 
-  const close = (whole: boolean) => {
+  const close = (whole: boolean, broke = false) => {
     if (closed) return
     closed = true
     if (!whole) abort()
-    onClose({ ending, requestId })
+    onClose({ ending, requestId, broke })
   }
 
   const onSent = () => {

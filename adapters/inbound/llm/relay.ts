@@ -38,8 +38,8 @@ interface Relaying {
   /** Without it, pieces pass untouched. */
   readonly pass: Pass | undefined
   readonly heartbeatMs: number | null
-  /** Called when the reply ends or breaks, and when the client leaves. */
-  readonly onEnd: (whole: boolean) => void
+  /** Called when the reply ends or breaks, and when the client leaves. The first call is the one that counts. */
+  readonly onEnd: (whole: boolean, providerFailed?: boolean) => void
 }
 
 type Controller = ReadableStreamDefaultController<Uint8Array>
@@ -99,6 +99,7 @@ export const relay = ({ pieces, isEvents, pass, heartbeatMs, onEnd }: Relaying):
             }
           }
         } catch {
+          onEnd(false, true)
           breakOff(controller)
         }
       },

@@ -2,19 +2,21 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { can } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
+import { logOutage } from "../../../core/telemetry/failures.ts"
 import { notFound } from "../../../ports/model/errors.ts"
 import type { Transport } from "../../../ports/models.ts"
 import { Prices } from "../../../ports/prices.ts"
 import { AnyObject, ErrorReply } from "../../wire/common.ts"
 import type { Endpoint } from "../../wire/endpoint.ts"
-import { type HttpFailure, type Incoming, logOutage } from "../http/message.ts"
+import type { HttpFailure, Incoming } from "../http/message.ts"
 import type { Route } from "../http/route.ts"
-import { bodyRoom } from "./body-room.ts"
+import { type Body, bodyRoom } from "./body-room.ts"
 import { proxyCall } from "./call.ts"
 import { CallBody } from "./call-body.ts"
 import { codingAgentOf } from "./coding-agents.ts"
 import { credentialsOf } from "./credentials.ts"
 import { freeCall } from "./free-call.ts"
+import { watchedCall } from "./log.ts"
 import type { ModelHost } from "./model-host.ts"
 import { Refusal, refusalOf, refusalReply } from "./refusal.ts"
 import { noRoute, type Target, targetOf } from "./target.ts"
@@ -77,8 +79,8 @@ export const proxyRoutes = ({ hosts, transport, bodyBytes }: ProxySettings): Rea
     const passage = { incoming, agent, upstream: yield* upstreamOf(host), target }
     if ("paid" in operation)
       return yield* withBody(incoming, agent.id, (body) => proxyCall(passage, operation.paid, body, added))
-    if (incoming.method !== "POST") return yield* freeCall(passage, operation, null)
-    return yield* withBody(incoming, agent.id, (body) => freeCall(passage, operation, body))
+    const free = (body: Body | null) => watchedCall(passage, () => ({}), freeCall(passage, operation, body))
+    return yield* incoming.method === "POST" ? withBody(incoming, agent.id, free) : free(null)
   })
 
   const answer = (incoming: Incoming, name: string, find: (host: ModelHost) => Either.Either<Target, Refusal>) => {

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { Access } from "../../../core/access/service.ts"
-import { Deployment } from "../../../ports/deployment.ts"
+import { admit } from "../../../core/scoring/public/quota.ts"
+import { Deployment, type DeploymentSettings } from "../../../ports/deployment.ts"
 import { isRecord } from "../../../ports/model/fields.ts"
 import { failureReply, type Incoming, LARGE_BODY, parseJson, SMALL_BODY, tooLarge } from "../http/message.ts"
 import { visitOf } from "../http/public.ts"
@@ -9,24 +10,35 @@ import { callerOf, presentedKey, type Services } from "../http/route.ts"
 import { agentTools, Caller } from "./agent-tools.ts"
 import { callTool } from "./call-tool.ts"
 import type { McpRequest, McpServer } from "./protocol.ts"
-import { publicTools, Visiting } from "./public-tools.ts"
+import { scoringToolsOf, Visiting } from "./public-tools.ts"
 import { answerOf, errorOf, paymentIn } from "./selling.ts"
 import { serveStreamable, streamableRoutes } from "./streamable.ts"
-import { CAPABILITIES, describeTool, PUBLIC_INSTRUCTIONS, SERVER_INFO, type Tool } from "./tool.ts"
+import { CAPABILITIES, describeTool, instructionsOf, SERVER_INFO, type Tool } from "./tool.ts"
 
-const TOOLS: ReadonlyArray<Tool<Services | Visiting | Caller>> = [...publicTools, ...agentTools]
+const toolsOf = (deployment: DeploymentSettings): ReadonlyArray<Tool<Services | Visiting | Caller>> => [
+  ...scoringToolsOf(deployment),
+  ...agentTools,
+]
 
 const listTools = Effect.fnUntraced(function* (incoming: Incoming) {
   const secret = presentedKey(incoming)
-  const key = secret === undefined ? Either.right(null) : yield* Effect.either(Access.authenticate(secret))
+  const deployment = yield* Deployment
+  const presented = secret === undefined ? Effect.succeed(null) : Access.authenticate(secret)
+  const key = yield* Effect.either(Effect.tap(presented, (key) => admit(deployment, key)))
   // Listing only the public tools would leave an agent with a mistyped key believing that it has no budgets.
   if (Either.isLeft(key)) return yield* errorOf(yield* failureReply(key.left), incoming.origin)
-  return { result: { tools: (key.right?.role === "agent" ? TOOLS : publicTools).map(describeTool) } }
+  const tools = key.right?.role === "agent" ? toolsOf(deployment) : scoringToolsOf(deployment)
+  return { result: { tools: tools.map(describeTool) } }
 })
 
 const runTool = Effect.fnUntraced(function* (incoming: Incoming, request: McpRequest) {
-  const { mcpWaitSeconds } = yield* Deployment
-  const outcome = yield* callTool(TOOLS, request, { transport: "http", stopping: Effect.never, mcpWaitSeconds }).pipe(
+  const deployment = yield* Deployment
+  const { mcpWaitSeconds } = deployment
+  const outcome = yield* callTool(toolsOf(deployment), request, {
+    transport: "http",
+    stopping: Effect.never,
+    mcpWaitSeconds,
+  }).pipe(
     Effect.provideService(Visiting, (apiKey) => {
       const visit = visitOf(incoming, apiKey)
       return { ...visit, payment: visit.payment ?? paymentIn(request.meta) }
@@ -37,7 +49,11 @@ const runTool = Effect.fnUntraced(function* (incoming: Incoming, request: McpReq
 })
 
 const serverFor = (incoming: Incoming): McpServer<Services> => ({
-  identity: Effect.succeed({ capabilities: CAPABILITIES, serverInfo: SERVER_INFO, instructions: PUBLIC_INSTRUCTIONS }),
+  identity: Effect.map(Deployment, (deployment) => ({
+    capabilities: CAPABILITIES,
+    serverInfo: SERVER_INFO,
+    instructions: instructionsOf(deployment),
+  })),
   methods: { "tools/list": () => listTools(incoming), "tools/call": (request) => runTool(incoming, request) },
 })
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { AllowlistBody, MintBody } from "../../../core/scoring/public/free-keys.ts"
 import { ScoreBody } from "../../../core/scoring/request.ts"
+import type { DeploymentSettings } from "../../../ports/deployment.ts"
 import { isRecord, optional } from "../../../ports/model/fields.ts"
 import { failureReply } from "../http/message.ts"
 import { answerAllowlist, answerMint, answerQuota, answerScore, type Visit } from "../http/public.ts"
@@ -55,7 +56,7 @@ const quotaTool = actingAs(
   answerQuota,
 )
 
-export const mintTool = actingAs(
+const mintTool = actingAs(
   {
     name: "get_api_key",
     title: "Get a free key",
@@ -79,3 +80,8 @@ const allowlistTool = actingAs(
 )
 
 export const publicTools = [scoreTool, quotaTool, mintTool, allowlistTool]
+
+/** For callers who already have a key, as all must on an internal deployment. */
+export const keyedTools = publicTools.filter((tool) => tool !== mintTool)
+
+export const scoringToolsOf = ({ internal }: DeploymentSettings) => (internal ? keyedTools : publicTools)

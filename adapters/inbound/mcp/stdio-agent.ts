@@ -6,7 +6,7 @@ import { Deployment } from "../../../ports/deployment.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import type { Services } from "../http/route.ts"
 import { agentTools, Caller } from "./agent-tools.ts"
-import { mintTool, publicTools, Visiting } from "./public-tools.ts"
+import { keyedTools, Visiting } from "./public-tools.ts"
 import { serveStdio } from "./stdio.ts"
 
 const namedAgent = (secret: Redacted.Redacted) =>
@@ -30,6 +30,6 @@ export const serveAgent = Effect.fnUntraced(function* (agent: ApiKey, stopping: 
     Effect.provideService(Caller, (rechecked) => (rechecked ? Effect.succeed(agent) : current)),
     Effect.provideService(Visiting, () => ({ origin: publicUrl ?? "", address: null, key: current })),
   )
-  const tools = [...publicTools.filter((tool) => tool !== mintTool), ...agentTools]
+  const tools = [...keyedTools, ...agentTools]
   yield* Effect.promise(() => serveStdio<Services | Caller | Visiting>({ tools, runtime, mcpWaitSeconds, stopping }))
 })

@@ -1,11 +1,13 @@
 import * as Effect from "effect/Effect"
 import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
+import { logOutage } from "../../../core/telemetry/failures.ts"
+import type { DeploymentSettings } from "../../../ports/deployment.ts"
 import type { RemoteFailure } from "../../../ports/model/errors.ts"
 import { isRecord, type JsonObject } from "../../../ports/model/fields.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import { errorBody, VERSION } from "../../wire/common.ts"
-import { type HttpFailure, logOutage, type Reply } from "../http/message.ts"
+import type { HttpFailure, Reply } from "../http/message.ts"
 
 export const SERVER_INFO = {
   name: "spendgate",
@@ -24,7 +26,9 @@ export const INSTRUCTIONS = [
 ].join(" ")
 
 /** Over HTTP the caller may be the public, whose scores are metered. */
-export const PUBLIC_INSTRUCTIONS = `${INSTRUCTIONS} With no agent key, scores have a free daily allowance, and past it cost a small x402 payment; get_quota gives both figures. A key from get_api_key is shown once.`
+const PUBLIC_INSTRUCTIONS = `${INSTRUCTIONS} With no agent key, scores have a free daily allowance, and past it cost a small x402 payment; get_quota gives both figures. A key from get_api_key is shown once.`
+
+export const instructionsOf = ({ internal }: DeploymentSettings) => (internal ? INSTRUCTIONS : PUBLIC_INSTRUCTIONS)
 
 export interface ToolResult {
   readonly content: Array<{ readonly type: "text"; readonly text: string }>

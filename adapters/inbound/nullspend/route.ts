@@ -1,10 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { logOutage } from "../../../core/telemetry/failures.ts"
 import { parser } from "../../../ports/model/parser.ts"
 import type { Decoded, Endpoint } from "../../wire/endpoint.ts"
 import { API_VERSION } from "../../wire/nullspend.ts"
 
-import { type HttpFailure, type Incoming, json, LARGE_BODY, logOutage, readJson, STATUS } from "../http/message.ts"
+import { type HttpFailure, type Incoming, json, LARGE_BODY, readJson, STATUS } from "../http/message.ts"
 import { type Call, callerOf, type Handled, idempotencyKeyOf, queryParser, type Route } from "../http/route.ts"
 
 const codeOf = (failure: HttpFailure): string => {

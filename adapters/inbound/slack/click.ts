@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import { Access } from "../../../core/access/service.ts"
 import { Approval } from "../../../core/approvals/decide.ts"
 import { Approvals } from "../../../core/approvals/service.ts"
+import { logOutage } from "../../../core/telemetry/failures.ts"
 import { inBackground } from "../../../ports/background.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import { invalid } from "../../../ports/model/errors.ts"
@@ -16,7 +17,6 @@ import { DeliveryFailed } from "../../../ports/notifier.ts"
 import { message, section } from "../../wire/slack/blocks.ts"
 import { AMOUNT, APPROVE, closedRequest, REJECT } from "../../wire/slack/message.ts"
 import { readAmount } from "../cli/amount.ts"
-import { logOutage } from "../http/message.ts"
 
 /** Slack shows an error unless a click is acknowledged in 3 s. */
 const ACKNOWLEDGE_WITHIN_MS = 1000

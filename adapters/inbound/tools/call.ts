@@ -15,6 +15,7 @@ import { attributionOf } from "../llm/attribution.ts"
 import { CODE, RpcError } from "../mcp/json-rpc.ts"
 import type { McpRequest } from "../mcp/protocol.ts"
 import { defaultWaitSeconds, failed, progressReporter } from "../mcp/tool.ts"
+import { logFailure } from "./log.ts"
 import { listenersFor } from "./notifications.ts"
 
 /** Arguments are kept in the journal, and shown to an approver. */
@@ -79,6 +80,7 @@ export const callUpstream = Effect.fnUntraced(function* (
   const { mcpWaitSeconds, publicUrl } = yield* Deployment
   const session = server.sessionOf(agent.id)
   let [reports, sent] = [0, false]
+  let spendId: string | undefined
   const waiting = progressReporter(progressToken, (report) => {
     reports++
     notify(report)
@@ -99,6 +101,7 @@ export const callUpstream = Effect.fnUntraced(function* (
       connect: session.isReady() ? undefined : session.connect,
       send: (held, onSent) => {
         waiting.stop()
+        spendId = held.spendId
         return session.call(name, args, {
           ...listenersFor(request, reports),
           costly: held.amountMicros > 0 || held.actionId !== null,
@@ -115,9 +118,12 @@ export const callUpstream = Effect.fnUntraced(function* (
     Effect.catchTags({
       NotHeld: ({ decision }) => Effect.succeed(notSent(name, decision, publicUrl ?? incoming.origin)),
       ToolServerFailed: (failure) =>
-        failure.refusal !== undefined && sent
-          ? new RpcError(failure.refusal)
-          : Effect.as(Effect.logWarning(failure.message), unanswered(failure, sent)),
+        Effect.zipRight(
+          logFailure(server, failure, { key_id: agent.id, spend_id: spendId, tool: name }),
+          failure.refusal !== undefined && sent
+            ? new RpcError(failure.refusal)
+            : Effect.succeed(unanswered(failure, sent)),
+        ),
       LimitReached: ({ message }) => Effect.succeed({ ...failed(`The call was not sent. ${message}`).result }),
       Conflict: ({ code, message }) => {
         const why = code === "approval_used" ? "An identical call has just used the approval." : message

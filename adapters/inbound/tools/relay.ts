@@ -10,6 +10,7 @@ import { CODE, RpcError } from "../mcp/json-rpc.ts"
 import type { McpRequest, McpServer } from "../mcp/protocol.ts"
 import { errorOf } from "../mcp/selling.ts"
 import { callUpstream } from "./call.ts"
+import { logFailure } from "./log.ts"
 import { listenersFor } from "./notifications.ts"
 
 /** Besides `tools/call`, only these pass. Any other method might spend where the gate cannot see. */
@@ -63,13 +64,16 @@ export const relayFor = (incoming: Incoming, agent: ApiKey, server: ToolUpstream
         return Effect.flatMap(failureReply(failure), (reply) => errorOf(reply, incoming.origin))
       const { refusal, message } = failure
       if (refusal !== undefined) return new RpcError(refusal)
-      return Effect.zipRight(Effect.logWarning(message), new RpcError({ code: CODE.internal, message }))
+      return Effect.zipRight(
+        logFailure(server, failure, { key_id: agent.id }),
+        new RpcError({ code: CODE.internal, message }),
+      )
     })
 
   const identity = Effect.flatMap(Gate.toolAccess(agent, server), ({ closed }) =>
     closed === null
-      ? Effect.catchAll(server.sessionOf(agent.id).connect, ({ message }) =>
-          Effect.as(Effect.logWarning(message), unknownServer(server.name)),
+      ? Effect.catchAll(server.sessionOf(agent.id).connect, (failure) =>
+          Effect.as(logFailure(server, failure, { key_id: agent.id }), unknownServer(server.name)),
         )
       : Effect.succeed(unknownServer(server.name)),
   )

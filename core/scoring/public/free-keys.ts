@@ -10,7 +10,7 @@ import { isPerson } from "../../access/authority.ts"
 import { generateKey, type IssuedKey, setWalletsOf } from "../../access/keys.ts"
 import { Wallets } from "../request.ts"
 import { isDevWallet } from "../wallet.ts"
-import { bundleClientOf, counterFor, type Visitor } from "./quota.ts"
+import { admit, bundleClientOf, counterFor, type Visitor } from "./quota.ts"
 
 /** Free text from the public: control characters are dropped, and the rest is cut to length. */
 export const Label = (max: number) =>
@@ -67,6 +67,7 @@ export const setAllowedWallets = Effect.fnUntraced(function* (
   key: ApiKey | null,
   allowedWallets: ReadonlyArray<string>,
 ) {
+  yield* admit(yield* Deployment, key)
   if (key === null) {
     return yield* new Unauthorized({
       code: "api_key_required",

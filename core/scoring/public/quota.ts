@@ -1,6 +1,8 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { Deployment } from "../../../ports/deployment.ts"
+import * as Either from "effect/Either"
+import { Deployment, type DeploymentSettings } from "../../../ports/deployment.ts"
+import { Unauthorized } from "../../../ports/model/errors.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
 import { type QuotaKey, Quotas, type QuotaUse } from "../../../ports/quotas.ts"
 import { Records } from "../../../ports/records.ts"
@@ -63,8 +65,22 @@ export const bundleClientOf = Effect.fnUntraced(function* ({ bundleSecret, bundl
     : null
 })
 
+/** An internal deployment serves only the keys that its owners made. */
+export const admit = ({ internal }: DeploymentSettings, key: ApiKey | null): Either.Either<void, Unauthorized> =>
+  internal && (key === null || key.role === "free")
+    ? Either.left(
+        new Unauthorized({
+          code: key === null ? "api_key_required" : "invalid_api_key",
+          message:
+            'This SpendGate is not open to the public. Send a key from its owner, as "Authorization: Bearer <key>".',
+        }),
+      )
+    : Either.void
+
 export const meterOf = Effect.fnUntraced(function* (visitor: Visitor) {
-  const { anonymousDailyLimit, keyDailyLimit } = yield* Deployment
+  const deployment = yield* Deployment
+  yield* admit(deployment, visitor.key)
+  const { anonymousDailyLimit, keyDailyLimit } = deployment
   const nowMs = yield* Clock.currentTimeMillis
   const { key } = visitor
   const meter = (subject: Meter["subject"], tier: Meter["tier"], limit: number | null, counter: QuotaKey): Meter => ({

@@ -31,6 +31,15 @@ export const memoryOutbox = (state: State) => {
         channels.set(channel, { place, notBeforeMs: entries.length === 0 ? notBeforeMs : untilMs })
         return entries.length === 0 ? null : { ...place, entries }
       }),
+    waiting: (names) =>
+      Effect.sync(() =>
+        [...channels]
+          .filter(([channel]) => names.includes(channel))
+          .map(([channel, { place }]) => ({
+            channel,
+            count: firstOf(entriesAfter(state, place.sequence), Infinity, ({ notices }) => notices.length > 0).length,
+          })),
+      ),
     release: ({ channel, untilMs }, place, notBeforeMs) =>
       Effect.sync(() => {
         if (channels.get(channel)?.notBeforeMs === untilMs) channels.set(channel, { place, notBeforeMs })

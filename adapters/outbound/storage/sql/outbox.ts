@@ -3,7 +3,7 @@ import type { StoredEntry } from "../../../../ports/model/journal.ts"
 import { kindOf, LONGEST_PAUSE_MS, Outbox } from "../../../../ports/notifier.ts"
 import { bytesIn, joined, whole } from "./dialect.ts"
 import { STORED_ENTRY } from "./documents.ts"
-import { type Driver, raw, sql, write } from "./driver.ts"
+import { type Driver, each, raw, scanRows, sql, write } from "./driver.ts"
 
 export const sqlOutbox = (driver: Driver) =>
   Outbox.of({
@@ -35,6 +35,12 @@ export const sqlOutbox = (driver: Driver) =>
             entries,
           }
         }),
+      ),
+    waiting: (channels) =>
+      scanRows(
+        driver,
+        sql`SELECT channel, (SELECT count(*) FROM journal WHERE has_notices = 1 AND journal.sequence > outbox.sequence) AS count
+          FROM outbox WHERE channel IN (SELECT value FROM ${each(channels)})`,
       ),
     release: ({ channel, untilMs }, { sequence, sent, failures }, notBeforeMs) =>
       Effect.asVoid(
