@@ -18,7 +18,7 @@ export default ${JSON.stringify(code)}`
     include: ["test/**/*.test.ts"],
     exclude: [
       ...(onPostgres ? [] : ["test/postgres/**"]),
-      ...(mode === "extra" ? [] : ["test/browser/**", "test/package/**", "test/clients/**"]),
+      ...(mode === "extra" ? [] : ["test/browser/**", "test/package/**", "test/clients/**", "test/prometheus/**"]),
     ],
     globalSetup: ["test/support/build.ts", ...(onPostgres ? ["test/support/postgres.ts"] : [])],
     testTimeout: 60_000,

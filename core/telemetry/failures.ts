@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { count, type Fields } from "./monitor.ts"
 
@@ -10,8 +11,8 @@ export const logOutage = (
   about?: Fields,
 ): Effect.Effect<void> =>
   Effect.suspend(() => {
-    if (failure._tag !== "StorageUnavailable" || reported.has(failure)) return Effect.void
-    reported.add(failure)
+    if (failure._tag !== "StorageUnavailable" || reported.has(Cause.originalError(failure))) return Effect.void
+    reported.add(Cause.originalError(failure))
     return Effect.zipRight(
       count((activity) => activity.storageErrors++),
       Effect.logError(`storage failed: ${String(failure.cause)}`, { event: "storage.failed", ...about }),

@@ -28,7 +28,7 @@ export const readLevels = Effect.fnUntraced(function* (who: Caller) {
   yield* can(who, "read_all")
   const { nowMs, standing } = yield* observe({})
   const channels = (yield* Notifier).channels.map(({ name }) => name)
-  const waiting = channels.length === 0 ? [] : yield* ((yield* Outbox).waiting?.(channels) ?? Effect.succeed([]))
+  const waiting = channels.length === 0 ? [] : yield* (yield* Outbox).waiting?.(channels) ?? Effect.succeed([])
   return {
     nowMs,
     frozen: standing.settings.frozen,

@@ -1,8 +1,6 @@
-import { telemetryRoutes } from "../../adapters/inbound/telemetry/routes.ts"
-import { tracingByRequest } from "./tracing.ts"
-import { dashboardOnly } from "../../adapters/inbound/dashboard/static.ts"
 import { webRoutes } from "../../adapters/inbound/dashboard/routes.ts"
 import { signOnRoutes } from "../../adapters/inbound/dashboard/sso.ts"
+import { dashboardOnly } from "../../adapters/inbound/dashboard/static.ts"
 import { withDiscovery } from "../../adapters/inbound/discovery/routes.ts"
 import { archiveRoutes } from "../../adapters/inbound/http/archive.ts"
 import { gateRoutes } from "../../adapters/inbound/http/gate.ts"
@@ -14,6 +12,7 @@ import { type Assets, type Handler, makeHandler } from "../../adapters/inbound/h
 import { mcpRoutes } from "../../adapters/inbound/mcp/http.ts"
 import { forOrigins } from "../../adapters/inbound/mcp/origins.ts"
 import { nullspendRoutes } from "../../adapters/inbound/nullspend/routes.ts"
+import { telemetryRoutes } from "../../adapters/inbound/telemetry/routes.ts"
 import { toolOwnerRoutes } from "../../adapters/inbound/tools/owner.ts"
 import { toolRoutes } from "../../adapters/inbound/tools/routes.ts"
 import type { DeploymentSettings } from "../../ports/deployment.ts"
@@ -22,6 +21,7 @@ import { slackRoutes } from "./notifications.ts"
 import { proxyRoutesFrom } from "./proxy.ts"
 import { type Env, read } from "./setting.ts"
 import { toolServersFrom } from "./tool-servers.ts"
+import { tracingByRequest } from "./tracing.ts"
 
 /**
  * Every route, the same on every host. A host whose gate runs elsewhere gives `forward`, and keeps only the routes that

@@ -4,13 +4,14 @@ import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
 import { resume } from "./resume.ts"
-import { largePolicy, nodeSpends, proxy, startUp, worker } from "./servers.ts"
+import { largePolicy, nodeSpends, proxy, startUp, telemetry, worker } from "./servers.ts"
 import { toolCall } from "./tool-call.ts"
 
 const BENCHMARKS = {
   scoring,
   worker,
   nodeSpends,
+  telemetry,
   largePolicy,
   proxy,
   toolCall,

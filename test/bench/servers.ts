@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs"
 import { join, resolve } from "node:path"
-import { BIN, launch, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
+import { BIN, launch, OWNER_KEY, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
 import { interleaved, load, request, SPEND, spendsOn, withFreshKeys } from "./load.ts"
 import { atLeast, atMost, figure } from "./row.ts"
 
@@ -68,6 +68,30 @@ export const nodeSpends = async (using) => {
   await warmUp([spends, { ...spends, url }], 20_000)
   const rates = await interleaved(5, [rate(spends, 32), rate({ ...spends, url }, 32)])
   return [atLeast(0.8, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
+}
+
+/** The collector drops what it is sent, so that its own work does not count. */
+export const telemetry = async (using) => {
+  const collector = using(await startBaseline("collector", []))
+  const watched = using(await startNode({ OTEL_EXPORTER_OTLP_ENDPOINT: collector.url }))
+  const scraping = setInterval(() => watched.call("GET", "/metrics", { key: OWNER_KEY }).catch(() => {}), 5000)
+  using({ stop: () => clearInterval(scraping) })
+  const targets = [await spendsOn(watched), await spendsOn(using(await startNode()))]
+  await warmUp(targets, 10_000)
+  const rates = await interleaved(
+    5,
+    targets.map((target) => rate(target, 32)),
+  )
+  if (watched.logs().includes("traces.failed") || (await (await fetch(collector.url)).json()) === 0)
+    throw new Error("the spans were not sent")
+  return [
+    atLeast(
+      0.9,
+      "Node, `/v1/spends` with every request traced and metrics scraped, against neither",
+      rates,
+      "a second",
+    ),
+  ]
 }
 
 /** What a company's policy and budgets add to a spend. The bands adjoin, so every one is a breakpoint. */

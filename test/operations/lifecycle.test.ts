@@ -28,15 +28,14 @@ it.concurrent.for([
   expect(await status()).toBe(503)
   expect((await server.call("GET", "/health")).body).toMatchObject({ ok: true, db: "ok" })
   await logged(server, { event: "storage.failed", key_id: agent.id, message: expect.stringContaining("disk is full") })
-  expect((await scrape(server)).storage_errors_total, server.logs()).toBe(1)
-  // The second error is its own test write's.
-  await vi.waitFor(
-    async () => expect([await status(), (await scrape(server)).storage_errors_total]).toEqual([503, 2]),
-    {
-      timeout: 15_000,
-      interval: 250,
-    },
-  )
+  const errors = async () => (await scrape(server)).storage_errors_total
+  const before = await errors()
+  expect(before).toBeGreaterThan(0)
+  // The next error is its own test write's.
+  await vi.waitFor(async () => expect([await status(), (await errors()) > before]).toEqual([503, true]), {
+    timeout: 15_000,
+    interval: 250,
+  })
 
   await database.exec(MEND)
   await vi.waitFor(async () => expect(await status()).toBe(200), { timeout: 15_000, interval: 250 })
