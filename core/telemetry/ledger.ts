@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { type Change, Ledger } from "../../ports/ledger.ts"
+import type { GuardRefused, StorageUnavailable } from "../../ports/model/errors.ts"
 import { logOutage } from "./failures.ts"
 import { logEntry } from "./journal-log.ts"
 import { type Activity, Monitor } from "./monitor.ts"
@@ -29,7 +30,7 @@ export const watchedLedger = Effect.gen(function* () {
           if (change.totals?.length) countMoney(activity, change.totals)
           return logEntry(change.entry)
         },
-        onFailure: (failure): Effect.Effect<never, typeof failure> => {
+        onFailure: (failure): Effect.Effect<never, GuardRefused | StorageUnavailable> => {
           if (failure._tag === "GuardRefused") return Effect.fail(failure)
           activity.lastWrite = { stored: false, atMs: Date.now() }
           const { actor, event } = change.entry

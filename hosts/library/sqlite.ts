@@ -9,7 +9,7 @@ import { type GateOptions, gateDefaults } from "../memory/layer.ts"
 export const layerSqlite = (path: string, options?: GateOptions) => {
   const driver = Effect.acquireRelease(
     Effect.tryPromise({ try: () => openSqlite(path), catch: (cause) => new StorageUnavailable({ cause }) }),
-    (open) => Effect.promise(open.close),
+    (open) => Effect.promise(() => open.close()),
   )
   return Layer.merge(Layer.scopedContext(Effect.map(driver, makeSqlStorage)), gateDefaults(options))
 }

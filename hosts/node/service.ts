@@ -99,7 +99,7 @@ export const openService = async (env: Env, store: string | null, create = true)
         Effect.runPromise(Fiber.interruptAll([...background])),
         sleep(3000, undefined, { ref: false }),
       ])
-      await driver?.close()
+      await driver?.close((message) => Runtime.runSync(runtime, Effect.logWarning(message)))
     },
   }
 }

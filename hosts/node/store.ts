@@ -9,7 +9,7 @@ import { dataFolder, openDataFolder } from "./data-folder.ts"
 interface OpenStore extends Driver {
   /** Present where the store keeps the time for every process that shares it. */
   readonly clock?: Clock.Clock
-  readonly close: () => Promise<void>
+  readonly close: (warn?: (message: string) => void) => Promise<void>
 }
 
 const database = checked(text("SPENDGATE_DATABASE_URL"), (url) =>

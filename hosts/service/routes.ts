@@ -37,7 +37,8 @@ export const handlerFrom = (
 ): Handler => {
   const origins = read(env, mcpOrigins)
   const relays = [...forOrigins(origins, toolRoutes(tools)), ...proxyRoutesFrom(env)]
-  const placed = (route: Route) => (forward && !relays.includes(route) ? { ...route, handle: forward } : route)
+  const placed = (route: Route) =>
+    forward && !relays.includes(route) ? { ...route, handle: forward, forwarded: true } : route
   const routes = [
     ...telemetryRoutes,
     ...(internal ? keyedScoreRoutes : publicRoutes),

@@ -30,6 +30,8 @@ export interface Route {
   readonly endpoint: Endpoint
   /** `id` is the path's `:id`, or empty. */
   readonly handle: (incoming: Incoming, id: string) => Handled
+  /** Another process answers it, and traces it there. */
+  readonly forwarded?: boolean
 }
 
 export const presentedKey = (incoming: Incoming): string | undefined =>

@@ -83,12 +83,13 @@ export const makeHandler = (routes: ReadonlyArray<Route>, assets: Assets, tracin
 
   return (incoming) => {
     const found = router.find(incoming.method === "HEAD" ? "GET" : incoming.method, incoming.path)
+    const route = found?.handler
     const answering = Effect.catchAllCause(
       Effect.suspend(() => answer(incoming, found)),
       recover,
     )
-    const reply = watched(incoming, found?.handler.endpoint.path ?? "other", tracing, answering)
-    if (OWNER_PATH.test(found?.handler.endpoint.path ?? incoming.path)) return reply
+    const reply = watched(incoming, route?.endpoint.path ?? "other", route?.forwarded ? null : tracing, answering)
+    if (OWNER_PATH.test(route?.endpoint.path ?? incoming.path)) return reply
     return Effect.map(reply, ({ status, headers, body }) => ({
       status,
       headers: Object.assign({}, CORS, headers),

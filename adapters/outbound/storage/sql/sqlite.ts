@@ -27,14 +27,14 @@ const whenUnlocked = async <A>(work: () => A, withinMs: number): Promise<A> => {
  * Moves the write-ahead log into the file, so that the file alone holds everything. SQLite would do this as its last
  * connection closes, but libsql keeps a connection open for as long as any statement made on it is uncollected.
  */
-const emptyLog = (database: Database.Database): Promise<void> =>
+const emptyLog = (database: Database.Database, warn: (message: string) => void): Promise<void> =>
   whenUnlocked(() => {
     // The first does the copying without locking out other processes' writes.
     database.exec("PRAGMA wal_checkpoint(PASSIVE)")
     const { busy } = database.prepare("PRAGMA wal_checkpoint(TRUNCATE)").get() as { readonly busy: number }
     if (busy !== 0) throw new Error("database is locked")
   }, LOCK_WAIT_MS).catch((error: Error) =>
-    console.error(`spendgate: warn: recent writes may be only in the database's -wal file: ${error.message}`),
+    warn(`recent writes may be only in the database's -wal file: ${error.message}`),
   )
 
 interface Queued {
@@ -44,7 +44,7 @@ interface Queued {
 }
 
 export interface SqliteDriver extends Driver {
-  readonly close: () => Promise<void>
+  readonly close: (warn?: (message: string) => void) => Promise<void>
 }
 
 const driverOn = (database: Database.Database): SqliteDriver => {
@@ -146,10 +146,10 @@ const driverOn = (database: Database.Database): SqliteDriver => {
         queue.push({ statements, resolve, reject })
         flushing ??= flush()
       }),
-    close: async () => {
+    close: async (warn = (message) => console.warn(`spendgate: ${message}`)) => {
       while (flushing !== undefined) await flushing
       await readers?.close()
-      if (database.open) await emptyLog(database)
+      if (database.open) await emptyLog(database, warn)
       prepared.clear()
       database.close()
     },
