@@ -14,7 +14,12 @@ const complaintOf = (args, input) => {
 it.each(HOSTS)("promtool accepts $name's metrics, and the docs and the rules name real ones", async ({ start }) => {
   const proxy = await startProxy(start)
   onTestFinished(proxy.stop)
-  await proxy.server.owner("POST", "/budgets", { limit: 0, policy: "warn", name: 'R&D "west" \\ é' })
+  await proxy.server.owner("POST", "/budgets", {
+    entity_type: "org",
+    limit: 0,
+    policy: "warn",
+    name: 'R&D "west" \\ é',
+  })
   const agent = await proxy.agent({ limit: 5 })
   await agent.chat({ max_tokens: 5 })
   proxy.respond = (_, response) => response.writeHead(500).end()
