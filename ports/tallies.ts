@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
-import type { Period } from "./model/budget.ts"
+import type { Seed } from "./ledger.ts"
+import type { Counter, Period } from "./model/budget.ts"
 import type { StorageUnavailable } from "./model/errors.ts"
 import type { Dimension, Sums } from "./model/report.ts"
 import type { SpendFilter } from "./records.ts"
@@ -29,11 +30,25 @@ export interface Tally {
   readonly rows: ReadonlyArray<TallyRow>
 }
 
+type Amounts = Pick<Counter, "spentMicros" | "heldMicros">
+
+export interface Miscount {
+  readonly label: string
+  readonly counter: Amounts
+  readonly spends: Amounts
+}
+
 /** Sums over spends. A store works them out without making any spend wait. */
 export class Tallies extends Context.Tag("spendgate/Tallies")<
   Tallies,
   {
     readonly tally: (query: TallyQuery) => Effect.Effect<Tally, StorageUnavailable>
+    /** From one snapshot, by label: the budget's counters that differ from what the seed would make them. */
+    readonly miscounted: (
+      budgetId: string,
+      seed: Seed,
+      limit: number,
+    ) => Effect.Effect<ReadonlyArray<Miscount>, StorageUnavailable>
     /** From the first spend's time to just after the last's; null while there is none. */
     readonly span: Effect.Effect<Period | null, StorageUnavailable>
     /** Whether each query and each row read is billed, so that long reads should be few. */

@@ -14,6 +14,7 @@ import { ActionReply } from "./action.ts"
 import * as archive from "./archive.ts"
 import { BudgetReply, EntityReply } from "./budget.ts"
 import { Maybe, PageOf, paging, Sequence, Strings, Time, Usd } from "./common.ts"
+import { DoctorReply, MiscountedReply } from "./doctor.ts"
 import type { Endpoint } from "./endpoint.ts"
 import { EntryReply } from "./journal.ts"
 import { KeyReply } from "./key.ts"
@@ -297,6 +298,25 @@ export const ownerApi = {
     "/import/finish",
     "For `spendgate import`: open the store again, frozen.",
     { body: archive.FinishRequest, reply: archive.StepReply },
+  ),
+  examine: owner("examine", "configure", "GET", "/doctor", "Check the deployment, and say how to mend it.", {
+    reply: DoctorReply,
+  }),
+  checkCounters: owner(
+    "checkCounters",
+    "configure",
+    "GET",
+    "/budgets/:id/recount",
+    "Up to 20 counters that are not the sum of their spends.",
+    { reply: MiscountedReply },
+  ),
+  recountBudget: owner(
+    "recountBudget",
+    "configure",
+    "POST",
+    "/budgets/:id/recount",
+    "Set a budget's counters to the sums of their spends, and check them again.",
+    { reply: MiscountedReply },
   ),
   resetClock: owner(
     "resetClock",

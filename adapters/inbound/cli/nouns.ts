@@ -10,6 +10,7 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["spends", "Read and correct the ledger", async () => (await import("./spends.ts")).spends],
   ["report", "Sum spends by customer, team, day and more", async () => (await import("./report.ts")).report],
   ["freeze", "Stop all spending, or let it resume", async () => (await import("./freeze.ts")).freeze],
+  ["doctor", "Check the deployment, and say how to mend it", async () => (await import("./doctor.ts")).doctor],
   ["reset-clock", "Recover from a write under a wrong clock", async () => (await import("./clock.ts")).resetClock],
   ["export", "Back up everything to one file", async () => (await import("./archive.ts")).exportArchive],
   ["import", "Fill a new store from such a file", async () => (await import("./archive.ts")).importArchive],

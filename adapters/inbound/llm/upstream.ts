@@ -48,6 +48,15 @@ const keylessQuery = (search: string): string => {
 
 const unversioned = (url: string) => url.replace(/(\/v1)?\/?$/, "")
 
+export const authOf = ({ auth, dialect }: ModelHost) => auth ?? DIALECTS[dialect].auth
+
+export const keyHeader = (host: ModelHost, key: string): Record<string, string> => {
+  const auth = authOf(host)
+  // Anthropic takes an OAuth token only as a bearer.
+  if (auth === "bearer" || key.startsWith("sk-ant-oat")) return { authorization: `Bearer ${key}` }
+  return auth === "none" ? {} : { [auth]: key }
+}
+
 export const outgoingFor = (
   incoming: Incoming,
   upstream: Upstream,
@@ -66,8 +75,7 @@ export const outgoingFor = (
   if (ownKey !== undefined && !/^[!-~]+$/.test(ownKey))
     return badRequest("bad_request", "The provider key has a character that no key has.")
   const dialect = DIALECTS[upstream.dialect]
-  const auth = upstream.auth ?? dialect.auth
-  const key = auth === "none" ? "" : (ownKey ?? (upstream.key && Redacted.value(upstream.key)))
+  const key = authOf(upstream) === "none" ? "" : (ownKey ?? (upstream.key && Redacted.value(upstream.key)))
   if (key === null) {
     const message = `This SpendGate server has no ${upstream.keySetting}. Its owner can set one; or send your own provider key, with the SpendGate key in x-nullspend-key.`
     return Either.left(new Refusal({ status: 503, code: "provider_not_configured", message, retry: false }))
@@ -78,9 +86,7 @@ export const outgoingFor = (
   for (const [name, value] of incoming.headers())
     if (FORWARDED.test(name) && !value.includes(secret)) headers[name] = value
   if (incoming.method === "POST") headers["content-type"] = formType ?? "application/json"
-  // Anthropic takes an OAuth token only as a bearer.
-  if (auth === "bearer" || key.startsWith("sk-ant-oat")) headers.authorization = `Bearer ${key}`
-  else if (auth !== "none") headers[auth] = key
+  Object.assign(headers, keyHeader(upstream, key))
   return Either.right({ upstream, method: incoming.method, url: url + keylessQuery(incoming.search), headers, key })
 }
 

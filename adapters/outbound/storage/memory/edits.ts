@@ -17,6 +17,19 @@ const updateCounters = (state: State, budgetId: string, update: (counter: Counte
   }
 }
 
+/** What the period's spends come to, by label. */
+export const sumsFor = (state: State, seed: Seed) => {
+  const sums = new Map<string, { spentMicros: number; heldMicros: number }>()
+  for (const { status, amountMicros, labels } of state.spends.descending(undefined, firstIdAt("spend", seed.startMs))) {
+    for (const label of amountMicros === 0 ? [] : countedUnder(seed, labels)) {
+      const sum = sums.get(label) ?? { spentMicros: 0, heldMicros: 0 }
+      sum[status === "held" ? "heldMicros" : "spentMicros"] += amountMicros
+      sums.set(label, sum)
+    }
+  }
+  return sums
+}
+
 const recount = (state: State, budgetId: string, seed: Seed, nowMs: number): void => {
   const { startMs, endMs } = seed
   dropCounters(
@@ -34,16 +47,8 @@ const recount = (state: State, budgetId: string, seed: Seed, nowMs: number): voi
     heldMicros: 0,
     alertedPercent: counter.startMs === startMs ? counter.alertedPercent : 0,
   }))
-  for (const { status, amountMicros, labels } of state.spends.descending(undefined, firstIdAt("spend", startMs))) {
-    if (amountMicros === 0) continue
-    const amounts = {
-      spentMicros: status === "settled" ? amountMicros : 0,
-      heldMicros: status === "held" ? amountMicros : 0,
-    }
-    for (const label of countedUnder(seed, labels)) {
-      addToCounter(state, { budgetId, label, startMs, endMs, ...amounts, raisedMicros: 0, alertedPercent: 0 })
-    }
-  }
+  for (const [label, amounts] of sumsFor(state, seed))
+    addToCounter(state, { budgetId, label, startMs, endMs, ...amounts, raisedMicros: 0, alertedPercent: 0 })
 }
 
 const budgetsBut = ({ settings }: State, id: string) => settings.budgets.filter((budget) => budget.id !== id)

@@ -4,6 +4,8 @@ import * as Order from "effect/Order"
 import { firstIdAt } from "../../../../ports/model/id.ts"
 import { addSums, NO_SUMS, sumsOf, valueIn } from "../../../../ports/model/report.ts"
 import { Tallies, type Tally, type TallyQuery, type TallyRow } from "../../../../ports/tallies.ts"
+import { counterIn } from "./counters.ts"
+import { sumsFor } from "./edits.ts"
 import { passes } from "./records.ts"
 import { nameOf, type State } from "./state.ts"
 
@@ -30,6 +32,22 @@ const tally = (state: State, { filter, periods, by, offset, limit }: TallyQuery)
 export const memoryTallies = (state: State) =>
   Tallies.of({
     tally: (query) => Effect.sync(() => tally(state, query)),
+    miscounted: (budgetId, seed, limit) =>
+      Effect.sync(() => {
+        const sums = sumsFor(state, seed)
+        return [...new Set([...sums.keys(), ...state.counters.keys()])]
+          .sort()
+          .map((label) => ({
+            label,
+            counter: counterIn(state, { label, budgetId, startMs: seed.startMs }),
+            spends: sums.get(label) ?? { spentMicros: 0, heldMicros: 0 },
+          }))
+          .filter(
+            ({ counter, spends }) =>
+              counter.spentMicros !== spends.spentMicros || counter.heldMicros !== spends.heldMicros,
+          )
+          .slice(0, limit)
+      }),
     span: Effect.sync(() => {
       const [first, last] = [state.spends.at(0), state.spends.at(-1)]
       return first && last ? { startMs: first.createdAtMs, endMs: last.createdAtMs + 1 } : null

@@ -114,3 +114,10 @@ export const recountStatements = (change: Change, budgetId: string, seed: Seed, 
       SET spent_micros = counters.spent_micros + excluded.spent_micros, held_micros = counters.held_micros + excluded.held_micros`,
   ]
 }
+
+/** Each label whose counter is not the sum of its spends, with both. */
+export const selectMiscounted = (budgetId: string, seed: Seed, limit: number): Sql =>
+  sql`SELECT label, sum(spent) AS spent, sum(held) AS held, sum(read_spent) AS read_spent, sum(read_held) AS read_held FROM (
+      SELECT label, spent, held, 0 AS read_spent, 0 AS read_held FROM (${labelled(seed, heldBetween(seed.startMs))}) AS summed
+      UNION ALL SELECT label, 0, 0, spent_micros, held_micros FROM counters WHERE budget_id = ${budgetId} AND start_ms = ${seed.startMs}
+    ) AS sides GROUP BY label HAVING sum(spent) <> sum(read_spent) OR sum(held) <> sum(read_held) ORDER BY label LIMIT ${limit}`

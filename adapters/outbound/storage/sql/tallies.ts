@@ -4,6 +4,7 @@ import { SUMS, type Sums, sumsFrom } from "../../../../ports/model/report.ts"
 import { Tallies, type TallyQuery } from "../../../../ports/tallies.ts"
 import { whole } from "./dialect.ts"
 import { all, attempt, type Driver, each, listOf, type Row, raw, type Sql, scanRows, sql } from "./driver.ts"
+import { selectMiscounted } from "./recount.ts"
 import { spendConditions, valueFor } from "./spend-filter.ts"
 
 const money = (condition: string) => `sum(iif(${condition}, amount_micros, 0))`
@@ -62,6 +63,14 @@ export const sqlTallies = (driver: Driver) => {
         })),
       }
     }),
+    miscounted: (budgetId, seed, limit) =>
+      Effect.map(scanRows<Row>(driver, selectMiscounted(budgetId, seed, limit)), (rows) =>
+        rows.map((row) => ({
+          label: String(row.label),
+          counter: { spentMicros: Number(row.read_spent), heldMicros: Number(row.read_held) },
+          spends: { spentMicros: Number(row.spent), heldMicros: Number(row.held) },
+        })),
+      ),
     span: attempt(async () => {
       const row = await driver.readOne(
         sql`SELECT (SELECT min(id) FROM spends) AS first, (SELECT max(id) FROM spends) AS last`,

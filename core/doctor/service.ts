@@ -1,0 +1,20 @@
+import * as Effect from "effect/Effect"
+import { CatalogueReader, Catalogues } from "../../ports/catalogues.ts"
+import { Deployment } from "../../ports/deployment.ts"
+import { KeyUses } from "../../ports/key-uses.ts"
+import { Ledger } from "../../ports/ledger.ts"
+import { Notifier, Outbox } from "../../ports/notifier.ts"
+import { Records } from "../../ports/records.ts"
+import { Tallies } from "../../ports/tallies.ts"
+import { layerOf, type Methods, traced } from "../ledger/service.ts"
+import { examine } from "./examine.ts"
+import { miscounted, recount } from "./recount.ts"
+
+const useCases = traced("Doctor", { examine, miscounted, recount })
+
+const PORTS = [Ledger, Records, Tallies, KeyUses, Deployment, Notifier, Outbox, Catalogues, CatalogueReader] as const
+
+/** Checks a deployment for its operator. */
+export class Doctor extends Effect.Tag("spendgate/Doctor")<Doctor, Methods<typeof useCases>>() {
+  static readonly layer = layerOf(Doctor, useCases, PORTS)
+}
