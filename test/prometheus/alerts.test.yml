@@ -1,6 +1,8 @@
 rule_files: [../../docs/alerts.yml]
+evaluation_interval: 1m
 tests:
   - name: a healthy server raises nothing
+    interval: 1m
     input_series:
       - { series: 'up{job="spendgate"}', values: 1+0x20 }
       - { series: spendgate_storage_up, values: 1+0x20 }
@@ -14,6 +16,7 @@ tests:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: [] }
 
   - name: a sick one raises every alert
+    interval: 1m
     input_series:
       - { series: 'up{job="spendgate"}', values: 0+0x20 }
       - { series: spendgate_storage_errors_total, values: 0+5x20 }
