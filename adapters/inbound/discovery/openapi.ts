@@ -7,7 +7,7 @@ import * as JSONSchema from "effect/JSONSchema"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
-import { ErrorReply, VERSION } from "../../wire/common.ts"
+import { API_VERSION, ErrorReply } from "../../wire/common.ts"
 import type { Endpoint } from "../../wire/endpoint.ts"
 
 const KEY = [{ bearer: [] }]
@@ -60,7 +60,7 @@ export const openApiFor = (endpoints: ReadonlyArray<Endpoint>) => {
   const error = JSONSchema.fromAST(ErrorReply.ast, { definitions: {}, topLevelReferenceStrategy: "skip" })
   const whole = {
     ...document,
-    info: { title: "SpendGate", version: VERSION, description: "The spend gate for AI agents." },
+    info: { title: "SpendGate", version: API_VERSION, description: "The spend gate for AI agents." },
     components: {
       schemas: { ...schemas, Error: error },
       securitySchemes: { bearer: { type: "http", scheme: "bearer" } },

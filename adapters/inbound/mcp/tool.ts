@@ -6,13 +6,13 @@ import type { DeploymentSettings } from "../../../ports/deployment.ts"
 import type { RemoteFailure } from "../../../ports/model/errors.ts"
 import { isRecord, type JsonObject } from "../../../ports/model/fields.ts"
 import { parser } from "../../../ports/model/parser.ts"
-import { errorBody, VERSION } from "../../wire/common.ts"
+import { API_VERSION, errorBody } from "../../wire/common.ts"
 import type { HttpFailure, Reply } from "../http/message.ts"
 
 export const SERVER_INFO = {
   name: "spendgate",
   title: "SpendGate",
-  version: VERSION,
+  version: API_VERSION,
   description: "The spend gate for AI agents: scores a spend, holds it against budgets, and asks a human when needed.",
 }
 

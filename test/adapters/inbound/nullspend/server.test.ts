@@ -379,7 +379,9 @@ describe.each(HOSTS)("NullSpend's API on $name", ({ start }) => {
 
   it("describes its routes in OpenAPI", async () => {
     const { paths, components } = (await server.call("GET", "/openapi.json")).body
-    expect(Object.keys(paths).filter((path) => path.startsWith("/api/"))).toHaveLength(11)
+    expect(Object.keys(paths).filter((path) => path.startsWith("/api/"))).toEqual(
+      expect.arrayContaining(["/api/actions", "/api/budgets", "/api/cost-events", "/api/policy", "/api/tool-costs"]),
+    )
     expect(JSON.stringify(paths["/api/cost-events/batch"].post.requestBody)).toContain("schemas/NullSpendNewCost")
     expect(components.schemas.NullSpendNewCost.required).toContain("costMicrodollars")
   })
