@@ -1,76 +1,16 @@
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { gunzipSync, gzipSync } from "node:zlib"
 import { expect, it, onTestFinished } from "vitest"
-import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
-import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
-import { propose } from "../../core/approvals/propose.ts"
+import { readArchive } from "../../adapters/inbound/cli/archive-file.ts"
 import { SYSTEM } from "../../core/ledger/transact.ts"
 import { queryOn, recount } from "../faults/recount.ts"
-import { HOSTS, launch, OWNER_KEY, standIn, startNode, tempFolder } from "../support/hosts.ts"
+import { HOSTS, launch, standIn, startNode, tempFolder } from "../support/hosts.ts"
 import { openWorld } from "../support/stores.ts"
-import { apartFromFreezes, archivesOf, DAY, dump, exportFrom, furnish, importInto } from "./support.ts"
+import { at, roundTrip, started, succeeds } from "./round-trip.ts"
+import { archivesOf, exportFrom, furnish, importInto, inFolder } from "./support.ts"
 
-const inFolder = (folder) => ({
-  open: async () => {
-    const driver = await openSqlite(join(folder, "spendgate.db"))
-    return { driver, storage: makeSqlStorage(driver) }
-  },
-})
-
-const started = async (start) => {
-  const server = await start()
-  onTestFinished(() => server.stop())
-  return server
-}
-
-const at = ({ url }) => ({ SPENDGATE_URL: url, SPENDGATE_OWNER_KEY: OWNER_KEY })
-
-const succeeds = async (args, env) => {
-  const outcome = await launch(args, env).exited
-  expect(outcome.code, outcome.stderr).toBe(0)
-  return outcome
-}
-
-const REPORTS = [
-  "/budgets",
-  "/policy",
-  "/spends?limit=200",
-  "/actions?limit=200",
-  "/summary",
-  "/report?group_by=day,key,model",
-]
-
-it("carries every record and report through each kind of server, with a 1 MB proposal", async () => {
-  const [first, last, file] = [tempFolder(), join(tempFolder(), "new"), join(tempFolder(), "backup.jsonl.gz")]
-  const world = await openWorld(inFolder(first), { at: new Date(Date.now() - DAY - 60_000).toISOString() })
-  const { key, secret, ownerSecrets } = await furnish(world)
-  await world.run(propose(key, { type: "upload", payload: { text: "'é".repeat(330_000) }, summary: null }))
-  const records = async (from) => ({ ...apartFromFreezes(await dump(from)), key_uses: [] })
-  const original = await records(world)
-
-  const exported = await succeeds(["export", file, "--data", first], { SPENDGATE_OWNER_KEY: ownerSecrets[1] })
-  expect(exported.stderr).toContain("Exporting journal")
-  expect(statSync(file).mode & 0o777).toBe(0o600)
-  const reports = []
-  for (const { start } of HOSTS) {
-    const server = await started(start)
-    expect((await succeeds(["import", file], at(server))).stdout).toContain("spendgate freeze off")
-    const replies = await Promise.all(REPORTS.map((path) => server.owner("GET", path)))
-    // That one field is about the store itself.
-    reports.push(replies.map(({ metered: _, ...reply }) => reply))
-    expect(reports.at(-1)).toEqual(reports[0])
-    expect((await server.call("GET", "/api/budgets", { key: secret })).status).toBe(200)
-    const frozen = await server.call("GET", "/v1/admin/freeze", { key: ownerSecrets[0] })
-    expect(frozen.body).toEqual({ frozen: true })
-    await succeeds(["export", file], at(server))
-  }
-  await succeeds(["import", file, "--data", last])
-  expect(await records(await openWorld(inFolder(last)))).toEqual(original)
-  expect((await launch(["import", file, "--data", last]).exited).code).toBe(5)
-  const again = await launch(["import", file, "--data", last], { SPENDGATE_OWNER_KEY: ownerSecrets[1] }).exited
-  expect(again).toMatchObject({ code: 6, stderr: expect.stringContaining("already has spends or budgets") })
-})
+it("carries every record and report through each kind of server", () => roundTrip(HOSTS.map(({ start }) => start)))
 
 it("a folder whose import was cut short does not serve, and takes the import again with no key", async () => {
   const [from, folder, file] = [tempFolder(), tempFolder(), join(tempFolder(), "backup.jsonl.gz")]
@@ -133,13 +73,14 @@ it("refuses a bad archive before it touches a store, and a failed export keeps t
     [gzipSync(text.replace('"version":1', '"version":2')), "written by a newer SpendGate"],
     ["CREATE TABLE spends", "is not an archive"],
   ]
-  const target = join(tempFolder(), "new")
+  const [path, target] = [join(tempFolder(), "bad"), join(tempFolder(), "new")]
   for (const [contents, message] of bad) {
-    const path = join(tempFolder(), "bad")
     writeFileSync(path, contents)
-    const outcome = await launch(["import", path, "--data", target]).exited
-    expect(outcome).toMatchObject({ code: 1, stderr: expect.stringContaining(message) })
+    await expect(Array.fromAsync(readArchive(path, () => {}))).rejects.toThrow(message)
   }
+  writeFileSync(path, whole.subarray(0, -1))
+  const outcome = await launch(["import", path, "--data", target]).exited
+  expect(outcome).toMatchObject({ code: 1, stderr: expect.stringContaining("cut or damaged") })
   expect(existsSync(target)).toBe(false)
 
   const outline = await server.owner("GET", "/export")

@@ -10,9 +10,7 @@ import { dropOldRecords } from "../../core/retention/retain.ts"
 import { Outbox } from "../../ports/notifier.ts"
 import { Records } from "../../ports/records.ts"
 import { costOf, MEMORY, OWNER, openWorld, SQL_STORES } from "../support/stores.ts"
-import { apartFromFreezes, archivesOf, DAY, dump, exportFrom, furnish, importInto } from "./support.ts"
-
-const [SQLITE] = SQL_STORES
+import { apartFromFreezes, archivesOf, DAY, dump, exportFrom, furnish, importInto, SQLITE } from "./support.ts"
 
 it("every table and column of the migrations is archived, or left out on purpose", () => {
   const database = new Database(":memory:")

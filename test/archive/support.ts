@@ -1,6 +1,9 @@
+import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { TABLES } from "../../adapters/outbound/storage/sql/archive/tables.ts"
 import { raw } from "../../adapters/outbound/storage/sql/driver.ts"
+import { openSqlite } from "../../adapters/outbound/storage/sql/sqlite.ts"
+import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { createKey, revokeKey, rotateKey } from "../../core/access/keys.ts"
 import { approveAction, rejectAction } from "../../core/approvals/decide.ts"
 import { reportProgress } from "../../core/approvals/progress.ts"
@@ -18,7 +21,18 @@ import { KeyUses } from "../../ports/key-uses.ts"
 import { Outbox } from "../../ports/notifier.ts"
 import { Payments } from "../../ports/payments.ts"
 import { Waitlist } from "../../ports/quotas.ts"
+import { tempFolder } from "../support/hosts.ts"
 import { costOf, OWNER } from "../support/stores.ts"
+
+export const inFolder = (folder) => ({
+  open: async () => {
+    const driver = await openSqlite(join(folder, "spendgate.db"))
+    return { driver, storage: makeSqlStorage(driver) }
+  },
+})
+
+/** The other end of each move, whatever store the suite runs on. */
+export const SQLITE = { open: () => inFolder(tempFolder()).open() }
 
 export const DAY = 86_400_000
 
