@@ -10,7 +10,7 @@ import { openWorld } from "../support/stores.ts"
 import { at, roundTrip, started, succeeds } from "./round-trip.ts"
 import { archivesOf, exportFrom, furnish, importInto, inFolder } from "./support.ts"
 
-it("carries every record and report through each kind of server", () => roundTrip(HOSTS.map(({ start }) => start)))
+roundTrip(HOSTS)
 
 it("a folder whose import was cut short does not serve, and takes the import again with no key", async () => {
   const [from, folder, file] = [tempFolder(), tempFolder(), join(tempFolder(), "backup.jsonl.gz")]

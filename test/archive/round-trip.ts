@@ -1,6 +1,6 @@
 import { statSync } from "node:fs"
 import { join } from "node:path"
-import { expect, onTestFinished } from "vitest"
+import { expect, it, onTestFinished } from "vitest"
 import { propose } from "../../core/approvals/propose.ts"
 import { launch, OWNER_KEY, tempFolder } from "../support/hosts.ts"
 import { openWorld } from "../support/stores.ts"
@@ -29,35 +29,49 @@ const REPORTS = [
   "/report?group_by=day,key,model",
 ]
 
-/** From a folder, through each of these servers, and back to a folder, with a 1 MB proposal. Gives the last archive. */
-export const roundTrip = async (starts) => {
-  const [first, last, file] = [tempFolder(), join(tempFolder(), "new"), join(tempFolder(), "backup.jsonl.gz")]
-  const world = await openWorld(inFolder(first), { at: new Date(Date.now() - DAY - 60_000).toISOString() })
-  const { key, secret, ownerSecrets } = await furnish(world)
-  await world.run(propose(key, { type: "upload", payload: { text: "'é".repeat(330_000) }, summary: null }))
-  const records = async (from) => ({ ...apartFromFreezes(await dump(from)), key_uses: [] })
-  const original = await records(world)
+const recordsOf = async (world) => ({ ...apartFromFreezes(await dump(world)), key_uses: [] })
 
-  const exported = await succeeds(["export", file, "--data", first], { SPENDGATE_OWNER_KEY: ownerSecrets[1] })
-  expect(exported.stderr).toContain("Exporting journal")
-  expect(statSync(file).mode & 0o777).toBe(0o600)
-  const reports = []
-  for (const start of starts) {
+/** Declares a test for each leg: from a folder, through these servers in turn, and back. Gives what the legs share. */
+export const roundTrip = (hosts) => {
+  const trip = { file: join(tempFolder(), "backup.jsonl.gz") }
+  const { file } = trip
+
+  it("exports a folder that has a 1 MB proposal", async () => {
+    const folder = tempFolder()
+    const world = await openWorld(inFolder(folder), { at: new Date(Date.now() - DAY - 60_000).toISOString() })
+    const { key, secret, ownerSecrets } = await furnish(world)
+    await world.run(propose(key, { type: "upload", payload: { text: "'é".repeat(330_000) }, summary: null }))
+    const asOwner = { SPENDGATE_OWNER_KEY: ownerSecrets[1] }
+    Object.assign(trip, { secret, formerSecret: ownerSecrets[0], asOwner, original: await recordsOf(world) })
+    expect((await succeeds(["export", file, "--data", folder], asOwner)).stderr).toContain("Exporting journal")
+    expect(statSync(file).mode & 0o777).toBe(0o600)
+  })
+
+  it.each(hosts)("carries its reports and keys through $name", async ({ start }) => {
     const server = await started(start)
     expect((await succeeds(["import", file], at(server))).stdout).toContain("spendgate freeze off")
     const replies = await Promise.all(REPORTS.map((path) => server.owner("GET", path)))
     // That one field is about the store itself.
-    reports.push(replies.map(({ metered: _, ...reply }) => reply))
-    expect(reports.at(-1)).toEqual(reports[0])
-    expect((await server.call("GET", "/api/budgets", { key: secret })).status).toBe(200)
-    const frozen = await server.call("GET", "/v1/admin/freeze", { key: ownerSecrets[0] })
-    expect(frozen.body).toEqual({ frozen: true })
+    const reports = replies.map(({ metered: _, ...reply }) => reply)
+    trip.reports ??= reports
+    expect(reports).toEqual(trip.reports)
+    expect((await server.call("GET", "/api/budgets", { key: trip.secret })).status).toBe(200)
+    expect((await server.call("GET", "/v1/admin/freeze", { key: trip.formerSecret })).body).toEqual({ frozen: true })
     await succeeds(["export", file], at(server))
-  }
-  await succeeds(["import", file, "--data", last])
-  expect(await records(await openWorld(inFolder(last)))).toEqual(original)
-  expect((await launch(["import", file, "--data", last]).exited).code).toBe(5)
-  const again = await launch(["import", file, "--data", last], { SPENDGATE_OWNER_KEY: ownerSecrets[1] }).exited
-  expect(again).toMatchObject({ code: 6, stderr: expect.stringContaining("already has spends or budgets") })
-  return { file, ownerKey: ownerSecrets[1] }
+  })
+
+  it("brings every record back to a new folder, which then takes no other import", async () => {
+    const folder = join(tempFolder(), "new")
+    const args = ["import", file, "--data", folder]
+    await succeeds(args)
+    const world = await openWorld(inFolder(folder))
+    expect(await recordsOf(world)).toEqual(trip.original)
+    // One freeze for each import, so no leg was left out.
+    expect((await dump(world)).journal.length).toBe(trip.original.journal.length + hosts.length + 1)
+    expect((await launch(args).exited).code).toBe(5)
+    const again = await launch(args, trip.asOwner).exited
+    expect(again).toMatchObject({ code: 6, stderr: expect.stringContaining("already has spends or budgets") })
+  })
+
+  return trip
 }

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs"
 import Database from "libsql"
 import { describe, expect, it } from "vitest"
 import { LEFT_OUT, TABLES } from "../../adapters/outbound/storage/sql/archive/tables.ts"
+import { raw } from "../../adapters/outbound/storage/sql/driver.ts"
 import { authenticate } from "../../core/access/authenticate.ts"
 import { createKey } from "../../core/access/keys.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
@@ -169,7 +170,7 @@ describe.each(SQL_STORES)("an import into $name", (store) => {
     const local = await run(createKey(OWNER, { label: "local agent" }))
     await world.policy({ rules: [{ name: "all", effect: "block" }] })
     await world.spend(local.key, 1)
-    const secret = (await world.driver.readOne({ text: "SELECT secret FROM settings", params: [] })).secret
+    const secret = (await world.driver.readOne(raw("SELECT secret FROM settings"))).secret
     const store = archivesOf(world, own.key)
 
     const late = []
