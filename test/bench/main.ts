@@ -3,6 +3,7 @@ import build from "../support/build.ts"
 import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
+import { postgres } from "./postgres.ts"
 import { resume } from "./resume.ts"
 import { largePolicy, nodeSpends, proxy, startUp, telemetry, worker } from "./servers.ts"
 import { toolCall } from "./tool-call.ts"
@@ -12,6 +13,7 @@ const BENCHMARKS = {
   worker,
   nodeSpends,
   telemetry,
+  postgres,
   largePolicy,
   proxy,
   toolCall,

@@ -9,7 +9,7 @@ import { figure } from "./row.ts"
  * From sending the owner's approval to the waiting agent having its hold. The waits run side by side, each approved after
  * its own pause, so that they fall at different points between two polls.
  */
-const resumeRow = async (where, spend, ownerSide, pausesMs) => {
+export const resumeRow = async (where, spend, ownerSide, pausesMs, limitMs) => {
   const sample = async (pauseMs, turn) => {
     const amount = 20 + turn
     const { action_id } = await spend(amount, { wait_seconds: 0 })
@@ -24,10 +24,11 @@ const resumeRow = async (where, spend, ownerSide, pausesMs) => {
   return {
     work: `Approval to resume: ${where}`,
     ours: `${figure(median(samples), "ms")} (at most ${figure(Math.max(...samples), "ms")})`,
+    ...(limitMs && { target: `≤ ${limitMs} ms`, met: Math.max(...samples) <= limitMs }),
   }
 }
 
-const spread = (firstMs, stepMs) => Array.from({ length: 15 }, (_, turn) => firstMs + turn * stepMs)
+export const spread = (firstMs, stepMs) => Array.from({ length: 15 }, (_, turn) => firstMs + turn * stepMs)
 
 /** Sends the owner's requests on to a second copy of the Worker, which shares nothing with the first but the database. */
 const TWO_ISOLATES = `import worker from "./index.js"

@@ -12,10 +12,10 @@ export const startBaseline = async (name, args, env) => {
   return { url, stop: () => child.kill() && exited }
 }
 
-const rate = (target, connections) => async () => (await load(target, { connections, seconds: 2 })).perSecond
+export const rate = (target, connections) => async () => (await load(target, { connections, seconds: 2 })).perSecond
 
 /** Servers run for months, so each is measured once its code has been compiled. */
-const warmUp = async (targets, count) => {
+export const warmUp = async (targets, count) => {
   for (const target of targets) await load(target, { connections: 16, count })
 }
 
