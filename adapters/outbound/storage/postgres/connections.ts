@@ -3,6 +3,7 @@ import pg from "pg"
 export const SCHEMA = "spendgate"
 
 const CONNECT_MS = 5000
+const CLOSED = "the database was closed"
 
 /** Set here, whatever the server's or the role's defaults. The keepalives free the head row from a host that died. */
 const SESSION = `SET search_path = ${SCHEMA}; SET standard_conforming_strings = on; SET jit = off; SET extra_float_digits = 1;
@@ -57,10 +58,21 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
     ready.add(client)
   }
 
+  // An ended pool answers none of those that wait for it.
+  const waiting = new Set<(error: Error) => void>()
+  const connect = () =>
+    new Promise<pg.PoolClient & pg.Client>((resolve, reject) => {
+      waiting.add(reject)
+      pool.connect((error, client) => {
+        if (!waiting.delete(reject)) client?.release(true)
+        else if (client === undefined) reject(explained(error))
+        else resolve(client as pg.PoolClient & pg.Client)
+      })
+    })
+
   return {
     use: async <A>(work: (client: pg.Client) => Promise<A>): Promise<A> => {
-      const client = (await pool.connect().catch((error) => Promise.reject(explained(error)))) as pg.PoolClient &
-        pg.Client
+      const client = await connect()
       const timer = setTimeout(cut, withinMs, client, `Postgres gave no answer in ${withinMs / 1000} s`)
       let broken = true
       busy.add(client)
@@ -76,7 +88,9 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
       }
     },
     close: () => {
-      for (const client of busy) cut(client, "the database was closed")
+      for (const client of busy) cut(client, CLOSED)
+      for (const reject of waiting) reject(new Error(CLOSED))
+      waiting.clear()
       return pool.end()
     },
   }

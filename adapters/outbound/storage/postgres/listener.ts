@@ -33,12 +33,12 @@ export const openListener = async (url: string) => {
     await connection.close()
     throw error
   })
+  let closed = false
   // An outage is reported by the reads and writes that it fails.
   const timer = setTimeout(async () => {
     await beat().catch(() => {})
     if (!closed) timer.refresh()
   }, BEAT_MS).unref()
-  let closed = false
   return {
     nowMs: () => Math.floor(offsetMs + performance.now()),
     onDecided: (listener: (actionId: string) => void) => void listeners.add(listener),
