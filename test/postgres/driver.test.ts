@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -161,7 +162,7 @@ describe("text", () => {
   })
 })
 
-it("reads a few rows for a spend, on plans that were made while the tables were small", async () => {
+it("reads a few rows for a spend, soon after tables that were analysed while small have grown", async () => {
   const READ = sql`SELECT sum(pg_stat_get_xact_tuples_returned(oid)) AS rows FROM pg_class WHERE relnamespace = 'spendgate'::regnamespace`
   let most = 0
   const measured = async (send, statements) => {
@@ -199,6 +200,8 @@ it("reads a few rows for a spend, on plans that were made while the tables were 
     sql`INSERT INTO keys SELECT 'old' || n, 'old' || n, 'free', '{}', n ${many}`,
     sql`INSERT INTO journal SELECT n, 'old' || n, 1, 0, 0, 0, '{}' ${many}`,
   ])
+  await sleep(2000)
+  for (let use = 0; use < 50; use++) await Promise.all([world.driver.read([READ]), world.driver.write([READ])])
   most = 0
   await live("third")
   expect(most).toBeGreaterThan(0)

@@ -5,12 +5,15 @@ export const SCHEMA = "spendgate"
 const CONNECT_MS = 5000
 const CLOSED = "the database was closed"
 
+/** Plans are kept until they are both this used and this old, so that making them costs little at any load. */
+const [PLAN_USES, PLAN_MS] = [50, 2000]
+
 /** Set here, whatever the server's or the role's defaults. The keepalives free the head row from a host that died. */
 const SESSION = `SET search_path = ${SCHEMA}; SET standard_conforming_strings = on; SET jit = off; SET extra_float_digits = 1;
   SET idle_in_transaction_session_timeout = '10s';
   SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 15000`
 
-/** A plan is kept while its tables grow, so it must be the one for large tables: from each key to its row. */
+/** One plan serves all values: the one that goes from each key to its row. */
 export const BY_KEY = `SET plan_cache_mode = force_generic_plan; SET join_collapse_limit = 1; SET enable_seqscan = off;
   SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET max_parallel_workers_per_gather = 0`
 
@@ -46,7 +49,8 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
   })
   // Whatever was under way on a broken connection gets the error itself.
   pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}))
-  const ready = new WeakSet<pg.Client>()
+  /** Of each connection that is set up: how long ago, and how many uses ago, it dropped its plans. */
+  const ages = new WeakMap<pg.Client, { readonly sinceMs: number; uses: number }>()
   const busy = new Set<pg.Client>()
   const cut = (client: pg.Client, why: string) => client.connection.stream.destroy(new Error(why))
 
@@ -55,7 +59,14 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
     if (rows[0].standby) throw new Error("that server is a standby, and SpendGate needs the primary")
     await client.query(`${SESSION}; SET statement_timeout = ${withinMs}; ${settings}`)
     prepare?.(client)
-    ready.add(client)
+  }
+
+  /** A plan made for a nearly empty table may read all of it, and Postgres would keep that until it next analyses. */
+  const ready = async (client: pg.Client) => {
+    const age = ages.get(client)
+    if (age !== undefined && (++age.uses < PLAN_USES || performance.now() - age.sinceMs < PLAN_MS)) return
+    await (age === undefined ? setUp(client) : client.query("DISCARD PLANS"))
+    ages.set(client, { sinceMs: performance.now(), uses: 0 })
   }
 
   // An ended pool answers none of those that wait for it.
@@ -77,7 +88,7 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
       let broken = true
       busy.add(client)
       try {
-        if (!ready.has(client)) await setUp(client)
+        await ready(client)
         const result = await work(client)
         broken = false
         return result

@@ -161,7 +161,9 @@ const adding = (table: string, key: Sql, columns: ReadonlyArray<string>) =>
   sql`ON CONFLICT (day, ${key}, estimated) DO UPDATE
     SET ${raw(columns.map((column) => `${column} = ${table}.${column} + excluded.${column}`).join(", "))}`
 
-const ADD_TO_DAY = adding("daily_totals", longKey("kind"), MEASURE_COLUMNS)
+export const DAILY_KIND = longKey("kind")
+
+const ADD_TO_DAY = adding("daily_totals", DAILY_KIND, MEASURE_COLUMNS)
 const ADD_TO_TRACE = adding("trace_totals", raw("trace_id"), ["spent_micros", "requests"])
 
 /** The columns of a table of totals that make its key. The rest are sums. */

@@ -3,7 +3,7 @@ import { lengthOf, runsOf } from "../../../../../core/archive/import.ts"
 import { randomHex } from "../../../../../core/ledger/digest.ts"
 import type { Archive, Cells, Contents, Rows, Step } from "../../../../../ports/archive.ts"
 import { Conflict, invalid } from "../../../../../ports/model/errors.ts"
-import { statementsFor } from "../commit.ts"
+import { DAILY_KIND, statementsFor } from "../commit.ts"
 import { attempt, type Driver, each, listOf, type Param, Refused, raw, type Sql, sql } from "../driver.ts"
 import { withRetries } from "../retry.ts"
 import { CLOCK_MS } from "../standing.ts"
@@ -28,9 +28,10 @@ const valuesOf = ({ columns }: ArchivedTable, rows: ReadonlyArray<Cells>): Sql =
 const put = (table: ArchivedTable, rows: ReadonlyArray<Cells>): ReadonlyArray<Sql> => {
   const { name, columns, key } = table
   const replaced = columns.slice(key.length).map((column) => `${column.name} = excluded.${column.name}`)
+  const unique = listOf(key.map((column) => (column.name === "kind" ? DAILY_KIND : raw(column.name))))
   return [...runsOf(rows, JSON_LENGTH)].map(
     (run) => sql`INSERT INTO ${raw(name)} (${namesOf(columns)}) ${valuesOf(table, run)}
-      ON CONFLICT (${namesOf(key)}) DO UPDATE SET ${raw(replaced.join(", "))}`,
+      ON CONFLICT (${unique}) DO UPDATE SET ${raw(replaced.join(", "))}`,
   )
 }
 
