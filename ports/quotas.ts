@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { StorageUnavailable } from "./model/errors.ts"
 import type { ApiKey } from "./model/key.ts"
+import type { Page, PageQuery } from "./model/page.ts"
 
 /** One subject's use of one UTC day. A subject is a key id or a keyed hash, never an address. */
 export interface QuotaKey {
@@ -42,5 +43,9 @@ export class Waitlist extends Context.Tag("spendgate/Waitlist")<
     /** `capped` wins over `known`, so that a capped caller cannot test who is on the list. */
     readonly join: (sender: QuotaKey, limit: number, signup: Signup) => Stored<"added" | "known" | "capped">
     readonly count: Stored<number>
+    /** In the order of their addresses. The cursor is the last address seen. */
+    readonly list: (query: PageQuery) => Stored<Page<Signup>>
+    /** False if the address was not listed. */
+    readonly remove: (email: string) => Stored<boolean>
   }
 >() {}

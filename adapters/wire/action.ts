@@ -39,7 +39,8 @@ export const ActionReply = Schema.Struct({
     }),
   ),
   budgets: Schema.Array(LineReply).annotations({
-    description: "While pending: the budgets at stake, as the ledger has them now.",
+    description:
+      "While pending, or an approved spend that is unclaimed: the budgets at stake, as the ledger has them now.",
   }),
   agent_words: Schema.Struct({
     agent_id: Maybe(Schema.String),

@@ -78,6 +78,7 @@ export const BudgetReply = Schema.Struct({
   ...LineReply.fields,
   name: Maybe(Schema.String),
   created_at: Time,
+  counted_since: Time.annotations({ description: "When the period that the figures cover began." }),
   entities: Schema.Array(EntityReply).annotations({
     description: "The 100 fullest. The figures above are the first one's.",
   }),
@@ -99,6 +100,7 @@ export const presentBudget = ({
   ...presentFigures(fullest),
   name: budget.name ?? null,
   created_at: isoTime(budget.createdAtMs),
+  counted_since: isoTime(fullest.counter.startMs),
   entities: entities.map(presentEntity),
   entity_limits: Object.fromEntries([...entityLimits].map(([id, limitMicros]) => [id, toUsd(limitMicros)])),
   unnamed: prefixOf(budget) === null ? null : (budget.unnamed ?? "shared"),

@@ -7,6 +7,7 @@ import { CorrectionBody } from "../../core/gate/request.ts"
 import { PriceQuery } from "../../core/prices/show.ts"
 import { Trial } from "../../core/prices/trial.ts"
 import { ExportQuery, ReportQuery, SpendQuery } from "../../core/reports/query.ts"
+import { Email } from "../../core/scoring/public/waitlist.ts"
 import { ACTION_STATUSES } from "../../ports/model/action.ts"
 import { Flag, Keyword, optional, required, Text, Whole } from "../../ports/model/fields.ts"
 import { Policy, Rule } from "../../ports/model/policy.ts"
@@ -345,6 +346,15 @@ export const ownerApi = {
   }),
   deleteCatalogue: owner("deleteCatalogue", "configure", "DELETE", "/prices/catalogue", "Drop the stored catalogue.", {
     reply: CatalogueReply,
+  }),
+  listWaitlist: owner("listWaitlist", "configure", "GET", "/waitlist", "List the waitlist, by address.", {
+    query: Schema.Struct({ ...paging, cursor: optional(Text(254), "The cursor of the page before.") }),
+    reply: PageOf(Schema.Struct({ email: Schema.String, source: Maybe(Schema.String), created_at: Time })),
+  }),
+  // The address goes in a body, to stay out of access logs.
+  leaveWaitlist: owner("leaveWaitlist", "configure", "POST", "/waitlist/remove", "Take an address off the waitlist.", {
+    body: Schema.Struct({ email: required(Email, "The address to remove.") }),
+    reply: Schema.Struct({ email: Schema.String, deleted: Schema.Literal(true) }),
   }),
   getExposure: owner("getExposure", "read_all", "GET", "/exposure", "The most that can be approved with no human.", {
     query: Schema.Struct({ hours: optional(Whole(1, 8784), "How far ahead to look (12).") }),

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import type { Action } from "../../ports/model/action.ts"
+import { type Action, lapsesAtMs } from "../../ports/model/action.ts"
 import type { BudgetLine } from "../../ports/model/budget.ts"
 import type { ApiKey, Caller } from "../../ports/model/key.ts"
 import type { PageQuery } from "../../ports/model/page.ts"
@@ -34,17 +34,20 @@ export const listActions = Effect.fnUntraced(function* (
   const keys = who.role === "owner" ? [] : yield* records.keys
   const { nowMs } = yield* observe({})
   const { data, cursor } = yield* records.actions({ ...query, nowMs, scope: scopeAmong(who, keys) })
-  const open = data.filter(({ status }) => status === "pending")
+  // An approved spend is still at stake, since it holds nothing until its agent claims it.
+  const isOpen = (action: Action) => action.status !== "expired" && lapsesAtMs(action) !== null
+  const open = data.filter(isOpen)
   const moment = yield* observe({ labels: [...new Set(open.flatMap(labelsAtStake))] })
   const deciding = keys.filter((key) =>
     Either.isRight(Either.flatMap(live(key, key.prefix, nowMs), (each) => can(each, "decide"))),
   )
 
   const itemOf = (action: Action): InboxItem => {
-    if (action.status !== "pending") return { action, lines: [] }
+    if (!isOpen(action)) return { action, lines: [] }
     const all = linesAtStake(moment, action)
     const own = keys.filter(({ id }) => id === action.keyId)
     const lines = all.filter(({ counter }) => reachOf(who, own)(counter.label))
+    if (action.status !== "pending") return { action, lines }
     const decides = Either.isRight(can(who, "decide"))
     const why = decides ? whyNotApprove(who, action, all, reachOf(who, own)) : "Your key only reads."
     if (why === null) return { action, lines }

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import { type BudgetLine, NEVER } from "../../ports/model/budget.ts"
-import type { Conditions } from "../../ports/model/conditions.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import { Records } from "../../ports/records.ts"
@@ -9,7 +8,7 @@ import { typeOf } from "../budgets/labels.ts"
 import { allowanceLine } from "../budgets/lines.ts"
 import { observeBudgets } from "../budgets/manage.ts"
 import { periodAt } from "../budgets/period.ts"
-import { compilePolicy, matcherOf, matchesTraits } from "../gate/conditions.ts"
+import { exemptingRule } from "../gate/exempt.ts"
 import { observedSources } from "../gate/facts.ts"
 import { DAY_MS, HOUR_MS, MINUTE_MS, utcDay } from "../ledger/time.ts"
 import type { Moment } from "../ledger/transact.ts"
@@ -53,34 +52,6 @@ const capacityOf = (line: BudgetLine, untilMs: number, sweptMicros = 0): Micros 
     : Math.max(0, line.limitMicros - Math.max(0, line.counter.spentMicros - sweptMicros)) +
       resetsBy(line, untilMs) * line.budget.limitMicros
 
-const ofTheKey = ({ key_id, user, tag }: Conditions) => ({ key_id, user, tag })
-
-/** An exception that a request can do nothing to escape. */
-const isAboutKeys = (conditions: Conditions) => Object.keys(conditions).every((name) => name in ofTheKey(conditions))
-
-/** The rule, if any, that lets this key spend without drawing on its allowance. */
-const exemptingRule = ({ standing }: Moment, key: ApiKey) => {
-  const { id: keyId, user, tags } = key
-  const traits = {
-    keyId,
-    user,
-    tags,
-    fixedTags: tags,
-    merchant: null,
-    category: null,
-    model: null,
-    source: "api",
-  } as const
-  const meets = (conditions: Conditions) => matchesTraits(matcherOf(ofTheKey(conditions)), traits)
-  return compilePolicy(standing.settings.policy).rules.find(
-    ({ rule, overMicros, upToMicros }) =>
-      rule.skip_allowance &&
-      Math.max(0, overMicros) < upToMicros &&
-      meets(rule) &&
-      ![rule.except ?? []].flat().some((each) => isAboutKeys(each) && meets(each)),
-  )?.rule
-}
-
 /** Keys that share a counter share its capacity. Each grouping gives a true bound, so the least of them does too. */
 const combine = (
   keys: ReadonlyArray<{ ceiling: Micros; shared: ReadonlyMap<string, Micros> }>,
@@ -118,7 +89,7 @@ const exposureAt = (
           Math.min(shared.get(label) ?? Infinity, capacityOf(line, untilMs, swept.get(line.budget.id + label))),
         )
     }
-    const exempt = exemptingRule(moment, key)
+    const exempt = exemptingRule(moment.standing.settings.policy, key)
     const allowance = exempt || observed.length > 0 ? Infinity : capacityOf(allowanceLine(moment, key.id), untilMs)
     const expired = moment.nowMs >= (key.expiresAtMs ?? Infinity)
     const ceiling =

@@ -5,6 +5,7 @@ import { Records } from "../../ports/records.ts"
 import { can, isScoped } from "../access/authority.ts"
 import { bindingLines } from "../budgets/binding.ts"
 import { attribute, NO_ATTRIBUTION } from "../budgets/labels.ts"
+import { stopsSource } from "../gate/exempt.ts"
 import { observedSources } from "../gate/facts.ts"
 import { observe } from "../ledger/transact.ts"
 import { classifyMerchant } from "../scoring/merchant.ts"
@@ -19,11 +20,13 @@ export const modelCallsUnlimited = Effect.gen(function* () {
   const agents = keys.filter(({ role, revokedAtMs }) => role === "agent" && revokedAtMs === null)
   if (agents.some((key) => observedSources(policy, key).includes("llm"))) return true
   if (!exempt && policy.unattended_daily_limit !== null) return false
-  const calls = agents.flatMap((key) =>
-    ["openai", "anthropic"].map((name) =>
-      attribute(key, { ...NO_ATTRIBUTION, category: "api_call" }, classifyMerchant(name)),
-    ),
-  )
+  const calls = agents
+    .filter((key) => !stopsSource(policy, key, "llm"))
+    .flatMap((key) =>
+      ["openai", "anthropic"].map((name) =>
+        attribute(key, { ...NO_ATTRIBUTION, category: "api_call" }, classifyMerchant(name)),
+      ),
+    )
 
   return calls.some(({ labels }) => bindingLines(moment, labels).every(({ budget }) => budget.policy === "warn"))
 })

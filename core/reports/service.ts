@@ -27,6 +27,7 @@ const useCases = traced("Reports", {
   observed: observedSpends,
   modelCallsUnlimited: () => modelCallsUnlimited,
   agentPorts,
+  metered: () => Effect.map(Tallies, ({ metered }) => metered),
   /** Fails if the ledger cannot be read. */
   ping: () => Effect.asVoid(observe({})),
 })

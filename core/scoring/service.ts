@@ -11,7 +11,7 @@ import { X402 } from "../x402/service.ts"
 import { mintFreeKey, setAllowedWallets } from "./public/free-keys.ts"
 import { meterOf, readQuota, type Visitor } from "./public/quota.ts"
 import { checkSpend, meteredScore } from "./public/score.ts"
-import { joinWaitlist } from "./public/waitlist.ts"
+import { joinWaitlist, leaveWaitlist, listWaitlist } from "./public/waitlist.ts"
 
 const useCases = traced("Scoring", {
   check: checkSpend,
@@ -20,6 +20,8 @@ const useCases = traced("Scoring", {
   mintFreeKey,
   setAllowedWallets,
   joinWaitlist,
+  listWaitlist,
+  leaveWaitlist,
   waitlistCount: () => Effect.flatMap(Waitlist, ({ count }) => count),
 })
 

@@ -121,6 +121,8 @@ export const ROUTES = {
     "GET /v1/admin/doctor",
     "GET /v1/admin/budgets/{id}/recount",
     "POST /v1/admin/budgets/{id}/recount",
+    "GET /v1/admin/waitlist",
+    "POST /v1/admin/waitlist/remove",
     "GET /v1/admin/export",
     "POST /v1/admin/export/page",
     "POST /v1/admin/export/changes",

@@ -26,7 +26,7 @@ it("shows a tool call's server, tool and arguments as the agent's text, and then
   await press(card, "Approve $9,000.00")
   expect((await calling).isError).toBeFalsy()
   await goTo(page, "Ledger")
-  await shows(page.locator("summary"), "shop / refund")
+  await shows(page.locator("summary.row"), "shop / refund")
 })
 
 it("takes an amount for a call whose cost is unknown, and says that it does not cap the call", async () => {

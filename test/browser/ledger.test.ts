@@ -8,7 +8,7 @@ it("pages, filters, corrects and exports the ledger", async () => {
   await agent.spend(0.75, { merchant: "github.com", purpose: "Café minutes" })
   await Promise.all(Array.from({ length: 51 }, () => agent.spend(0.01)))
   const page = await open("ledger")
-  const rows = () => eventually(() => page.locator("summary").count())
+  const rows = () => eventually(() => page.locator("summary.row").count())
   await rows().toBe(50)
   await press(page, "Older")
   await rows().toBe(2)
@@ -18,10 +18,10 @@ it("pages, filters, corrects and exports the ledger", async () => {
   await page.getByLabel("Merchant").fill("GitHub.com")
   await page.keyboard.press("Enter")
   await rows().toBe(1)
-  await page.locator("summary").click()
+  await page.locator("summary.row").click()
   await press(page, /Correct/)
   await complete(page, { "What was really paid": "0.6", Reason: "Invoice" }, "Correct")
-  await shows(page.locator("summary"), "$0.60")
+  await shows(page.locator("summary.row"), "corrected$0.60")
 
   const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Export CSV")])
   expect((await readFile(await download.path(), "utf8")).split("\r\n")).toEqual([
@@ -39,7 +39,7 @@ it("keeps its filters through a reload, Back and a link", async () => {
   for (const merchant of ["github.com", "openai.com"]) await agent.spend(0.5, { merchant })
   const page = await open("ledger")
   const filtered = async (merchant) => {
-    await eventually(() => page.locator("summary b").allTextContents()).toEqual([merchant, "$0.50"])
+    await eventually(() => page.locator("summary.row b").allTextContents()).toEqual([merchant, "$0.50"])
     expect(await page.getByLabel("Merchant").inputValue()).toBe(merchant)
   }
   await page.getByLabel("From").fill("2001-01-01")
@@ -63,7 +63,7 @@ it("finishes a correction whose row newer spends have pushed off the page", asyn
   const agent = await host.agent()
   await agent.spend(0.75, { merchant: "github.com" })
   const page = await open("ledger")
-  await page.locator("summary").click()
+  await page.locator("summary.row").click()
   await press(page, /Correct/)
   await page.getByLabel("What was really paid").fill("0.6")
   await Promise.all(Array.from({ length: 50 }, () => agent.spend(0.01)))

@@ -55,6 +55,14 @@ describe.each(STORES)("on $name", (store) => {
     expect([await join("a"), await join("a")]).toEqual(["added", "known"])
     expect((await times(5, (n) => join(`b${n}`))).sort()).toEqual(["added", "added", "capped", "capped", "capped"])
     expect([await join("a"), await port(Waitlist, ({ count }) => count)]).toEqual(["capped", 3])
+
+    const list = (cursor) => port(Waitlist, (waitlist) => waitlist.list({ limit: 2, cursor }))
+    const remove = (email) => port(Waitlist, (waitlist) => waitlist.remove(email))
+    const first = await list()
+    expect(first.data).toEqual(["a", "b"].map((email) => ({ email, source: null, atMs: 0 })))
+    expect(await list(first.cursor)).toMatchObject({ data: [{ email: "c" }], cursor: null })
+    expect([await remove("a"), await remove("a")]).toEqual([true, false])
+    expect((await list()).data.map(({ email }) => email)).toEqual(["b", "c"])
   })
 
   it("a payment is claimed by one request at a time, and counted once", async () => {

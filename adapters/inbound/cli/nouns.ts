@@ -19,4 +19,5 @@ export const NOUNS: ReadonlyArray<Noun> = [
   ["apply", "Make policy, budgets and keys match a file", async () => (await import("./config.ts")).apply],
   ["config", "Print them as such a file", async () => (await import("./config.ts")).config],
   ["tools", "See what the policy does with a server's tools", async () => (await import("./tools.ts")).tools],
+  ["waitlist", "List the waitlist, or remove an address", async () => (await import("./waitlist.ts")).waitlist],
 ]

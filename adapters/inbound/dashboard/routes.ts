@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { deedsOf } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
+import { Reports } from "../../../core/reports/service.ts"
 import { invalid } from "../../../ports/model/errors.ts"
 import { optional, Text } from "../../../ports/model/fields.ts"
 import type { ApiKey } from "../../../ports/model/key.ts"
@@ -27,17 +28,23 @@ const SessionReply = Schema.Struct({
   tags: TagMap,
   max_amount: Maybe(Usd),
   may: Strings.annotations({ description: "Of read, read_all, decide and configure." }),
+  metered: Schema.Boolean.annotations({ description: "The store bills each row that is read, as D1 does." }),
 })
 export type Session = typeof SessionReply.Type
 
-const presentSession = (key: ApiKey): Session => ({
-  key_id: key.id,
-  label: key.label,
-  role: key.role,
-  tags: key.tags,
-  max_amount: key.maxAmountMicros === undefined ? null : toUsd(key.maxAmountMicros),
-  may: deedsOf(key),
-})
+const sessionOf = (key: ApiKey) =>
+  Effect.map(
+    Reports.metered(),
+    (metered): Session => ({
+      key_id: key.id,
+      label: key.label,
+      role: key.role,
+      tags: key.tags,
+      max_amount: key.maxAmountMicros === undefined ? null : toUsd(key.maxAmountMicros),
+      may: deedsOf(key),
+      metered,
+    }),
+  )
 
 const parseSignIn = parser(SignIn)
 
@@ -49,7 +56,7 @@ const ownerFor = ({ key, token }: typeof SignIn.Type): Handled<ApiKey> => {
 const signIn = Effect.fnUntraced(function* (incoming: Incoming) {
   yield* requireOwnOrigin(incoming)
   const owner = yield* ownerFor(yield* parseSignIn(yield* readJson(incoming, SMALL_BODY)))
-  return json(200, presentSession(owner), { "Set-Cookie": yield* sessionCookie(incoming, owner) })
+  return json(200, yield* sessionOf(owner), { "Set-Cookie": yield* sessionCookie(incoming, owner) })
 })
 
 const signOut = (incoming: Incoming) =>
@@ -76,7 +83,7 @@ export const webRoutes: ReadonlyArray<Route> = [
       deed: "read",
       reply: SessionReply,
     },
-    ({ key }) => Effect.succeed(presentSession(key)),
+    ({ key }) => sessionOf(key),
   ),
   open(
     "signOut",

@@ -9,6 +9,7 @@ import { Policies } from "../../../core/policy/service.ts"
 import { policyWarnings } from "../../../core/policy/warnings.ts"
 import { filterOf } from "../../../core/reports/query.ts"
 import { Reports } from "../../../core/reports/service.ts"
+import { Scoring } from "../../../core/scoring/service.ts"
 import { Deployment } from "../../../ports/deployment.ts"
 import type { Caller } from "../../../ports/model/key.ts"
 import { presentAction, presentInboxItem } from "../../wire/action.ts"
@@ -146,6 +147,17 @@ const ledgerRoutes = [
   route(ownerApi.getObserved, ({ key, query }) => Effect.map(Reports.observed(key, query.days ?? 7), presentObserved)),
 ]
 
+const waitlistRoutes = [
+  route(ownerApi.listWaitlist, ({ key, query }) =>
+    Effect.map(Scoring.listWaitlist(key, pageQuery(query)), (page) =>
+      mapPage(page, ({ email, source, atMs }) => ({ email, source, created_at: isoTime(atMs) })),
+    ),
+  ),
+  route(ownerApi.leaveWaitlist, ({ key, body: { email } }) =>
+    Effect.as(Scoring.leaveWaitlist(key, email), { email, deleted: true as const }),
+  ),
+]
+
 export const ownerRoutes: ReadonlyArray<Route> = [
   ...keyRoutes,
   ...budgetRoutes,
@@ -153,4 +165,5 @@ export const ownerRoutes: ReadonlyArray<Route> = [
   ...policyRoutes,
   ...ledgerRoutes,
   ...fileRoutes,
+  ...waitlistRoutes,
 ]

@@ -36,7 +36,9 @@ export const holdSignOut = () => {
 
 const sendQuietly = async (url: string, init: RequestInit) => {
   const held = holds > 0
-  const response = await fetch(url, init)
+  // A read that hangs is given up, so that the next can be tried. A file takes as long as its rows do.
+  const gaveUp = init.method === "GET" && !url.includes(".csv") ? AbortSignal.timeout(60_000) : undefined
+  const response = await fetch(url, { ...init, signal: init.signal ?? gaveUp })
   if (response.status === 401 && !held && holds === 0) events.dispatchEvent(new Event("signed-out"))
   return response
 }
@@ -88,6 +90,10 @@ export const everyPage = async <A>(read: (query: { limit: number; cursor?: strin
 
 export const allBudgets = () => everyPage((query) => call("GET /v1/admin/budgets", { query }))
 
+/** Each counter is read, joined and ranked. A budget lists 100 entities at most, so past that the number is unknown. */
+export const rowsOfBudgets = (budgets: ReadonlyArray<Budget>) =>
+  budgets.reduce((rows, { entities: { length } }) => rows + (length < 100 ? 6 * (length + 1) : Infinity), 0)
+
 const failureOf = async (response: Response) => {
   const reply = await response.json().catch(() => null)
   return new Error(reply?.error?.message ?? `SpendGate answered HTTP ${response.status}.`)
@@ -114,13 +120,12 @@ export const signOut = async () => {
 }
 
 /** Fetched rather than linked, so that a failure shows in the page and saves no file. */
-export const downloadSpends = async (filters: Readonly<Record<string, string>>) => {
-  const response = await send(`/v1/admin/spends.csv?${new URLSearchParams(filters)}`, { method: "GET" }).catch(
-    unreachable,
-  )
-  if (!response.ok) throw await failureOf(response)
+export const download = async (name: "spends.csv" | "report.csv", query: Readonly<Record<string, string>>) => {
+  const file = await new Response(await call(`GET /v1/admin/${name}`, { query })).blob().catch(() => {
+    throw new Error("The file broke off part of the way.")
+  })
   // Excel reads a file as UTF-8 only if it starts with this mark.
-  const href = URL.createObjectURL(new Blob(["\uFEFF", await response.blob()], { type: "text/csv" }))
-  Object.assign(document.createElement("a"), { href, download: "spends.csv" }).click()
+  const href = URL.createObjectURL(new Blob(["\uFEFF", file], { type: "text/csv" }))
+  Object.assign(document.createElement("a"), { href, download: name }).click()
   setTimeout(() => URL.revokeObjectURL(href), 60_000)
 }

@@ -1,11 +1,11 @@
-import { roughUsd, usd } from "../dollars.ts"
+import { roughUsd, toCents, usd } from "../dollars.ts"
 import type { Budget, Line } from "./api.ts"
 import { Said } from "./layout.tsx"
-import { ENTITIES, entityNoun, isEach, PERIODS, type Scope, timeUntil } from "./words.ts"
-import { useKeyName } from "./workspace.ts"
+import { ENTITIES, entityNoun, isEach, PERIODS, type Scope, timeUntil, when } from "./words.ts"
+import { useMarkedKeyName } from "./workspace.ts"
 
 export const useBudgetName = () => {
-  const keyName = useKeyName()
+  const keyName = useMarkedKeyName()
   return (scope: Scope) => {
     const { entity_type: type, entity_id: id } = scope
     if (type === "org") return ENTITIES.org
@@ -16,11 +16,25 @@ export const useBudgetName = () => {
 
 interface Props {
   /** Given a budget with entities, the figures are its fullest entity's. */
-  readonly line: Line & Partial<Pick<Budget, "entities">>
+  readonly line: Line & Partial<Pick<Budget, "entities" | "counted_since">>
   readonly name?: string
   /** A spend that is asked for, or an increase, drawn as it would leave the budget. */
   readonly spending?: number
   readonly raising?: number
+}
+
+/** A rate taken over less than this says little. */
+const LEAST_MS = 600_000
+
+/** When nothing will be left, at the period's rate so far; null if the budget resets first, or it is too soon to say. */
+const runsOutAt = (line: Props["line"]): string | null => {
+  const { spent, held, remaining, counted_since: since, resets_at: resetsAt } = line
+  // With no reset, each session or customer began at a time of its own.
+  if (since === undefined || remaining === 0 || (resetsAt === null && isEach(line))) return null
+  const elapsedMs = Date.now() - Date.parse(since)
+  const atMs = Date.now() + (elapsedMs * remaining) / (spent + held)
+  const horizonMs = resetsAt === null ? Date.now() + 366 * 86_400_000 : Date.parse(resetsAt)
+  return elapsedMs >= LEAST_MS && atMs < horizonMs ? new Date(atMs).toISOString() : null
 }
 
 export const BudgetBar = ({ line, name, spending, raising }: Props) => {
@@ -34,6 +48,10 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
   const left = (change: number, format: typeof usd) =>
     `${format(Math.abs(leftMicros(change)) / 1e6)} ${leftMicros(change) < 0 ? "over" : "left"}`
   const change = raising ?? (spending === undefined ? undefined : -spending)
+  const keyName = useMarkedKeyName()
+  const fullest = line.entities?.[0]?.entity_id
+  const whose = fullest === line.entity_id ? `those with no ${entityNoun(line)}` : fullest && keyName(fullest)
+  const runsOut = runsOutAt(line)
   const tone = remaining === 0 ? "full" : remaining <= limit * 0.2 ? "high" : ""
   return (
     <div class={`budget ${tone}`}>
@@ -49,7 +67,9 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
           </span>
         </span>
         <span class="figure">
-          {change === undefined ? left(0, roughUsd) : left(0, usd).replace(" left", "")}
+          {change === undefined
+            ? left(0, (dollars) => toCents(dollars, leftMicros(0) < 0 ? "ceil" : "floor"))
+            : left(0, usd).replace(" left", "")}
           {change !== undefined && <b class={leftMicros(change) < 0 ? "error" : ""}> → {left(change, usd)}</b>}
         </span>
       </div>
@@ -60,6 +80,11 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
         {raising ? <i class="asked raise" style={width(raising)} /> : null}
       </div>
       <div class="legend">
+        {whose && (
+          <b>
+            <Said text={`Fullest: ${whose}`} />
+          </b>
+        )}
         <span>
           <i class="spent" /> {roughUsd(spent)} spent
         </span>
@@ -73,6 +98,11 @@ export const BudgetBar = ({ line, name, spending, raising }: Props) => {
         )}
         {resetsAt && change === undefined && <span class="last">Resets in {timeUntil(resetsAt)}</span>}
       </div>
+      {runsOut && (
+        <small class="forecast" title={when(runsOut)}>
+          At this rate it runs out in {timeUntil(runsOut)}.
+        </small>
+      )}
     </div>
   )
 }

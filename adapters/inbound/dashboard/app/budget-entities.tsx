@@ -10,7 +10,7 @@ import { Await, Badge, Pager } from "./layout.tsx"
 import { usePages } from "./load.ts"
 import { Only } from "./only.tsx"
 import { entityNoun } from "./words.ts"
-import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
+import { useAgentChoices, useKeyName, useMarkedKeyName, useWorkspace } from "./workspace.ts"
 
 const PAGE = 10
 
@@ -46,7 +46,7 @@ const useOwnLimit = (budget: Budget) => {
 
 const Row = ({ budget, entity }: { budget: Budget; entity: Entity }) => {
   const { entity_id: id } = entity
-  const keyName = useKeyName()
+  const keyName = useMarkedKeyName()
   const setOwnLimit = useOwnLimit(budget)
   const own = ownLimitIn(budget, id)
   const unnamed = id === "*" || id === budget.entity_id
@@ -83,6 +83,7 @@ export const Entities = ({ budget }: { budget: Budget }) => {
   const pages = usePages(
     (cursor) => call("GET /v1/admin/budgets/:id/entities", { id: budget.id, query: { search, cursor, limit: PAGE } }),
     search,
+    search !== "",
   )
   const noun = entityNoun(budget)
   const ofKeys = budget.entity_type === "api_key"

@@ -6,6 +6,7 @@ import { Field } from "./field.tsx"
 import type { Values } from "./form.tsx"
 import { ENTITIES, entityNoun, isEach, OVER_LIMIT, PERIODS, type Scope, UNNAMED } from "./words.ts"
 import { useAgentChoices } from "./workspace.ts"
+import { zonesWith } from "./zone.ts"
 
 const FROM_THE_KEY = ["org", "api_key", "user"]
 
@@ -42,10 +43,6 @@ export const changesTo = (budget: Budget, values: Values) => {
   const before: Texts = textsOf(budget)
   return Object.fromEntries(Object.entries(termsFrom(values)).filter(([name]) => values(name) !== (before[name] ?? "")))
 }
-
-/** A browser's list lacks UTC, and knows some zones only by an older name, so the one in use is added. */
-const zonesWith = (zone: string) =>
-  Object.fromEntries(["UTC", zone, ...Intl.supportedValuesOf("timeZone")].map((id) => [id, id.replaceAll("_", " ")]))
 
 export const Unnamed = ({ scope }: { scope: Scope }) =>
   mayGoUnnamed(scope) ? (

@@ -1,10 +1,11 @@
 import { useState } from "preact/hooks"
-import { allBudgets, type Budget } from "./api.ts"
+import { allBudgets, type Budget, rowsOfBudgets } from "./api.ts"
 import { Ask } from "./ask.tsx"
 import { BudgetBar, useBudgetName } from "./budget-bar.tsx"
 import { deleteBudget, editBudget } from "./budget-edits.ts"
 import { Entities } from "./budget-entities.tsx"
 import { changesTo, mayGoUnnamed, NewScope, Terms, termsFrom, textsOf, Unnamed } from "./budget-fields.tsx"
+import { Age } from "./figures.tsx"
 import type { Saving, Values } from "./form.tsx"
 import { Icon } from "./icon.tsx"
 import { Await, Empty, Heading, Said } from "./layout.tsx"
@@ -12,6 +13,7 @@ import { useLoad } from "./load.ts"
 import { Only } from "./only.tsx"
 import { Warnings } from "./warnings.tsx"
 import { count, entityNoun, isEach, OVER_LIMIT, UNNAMED } from "./words.ts"
+import { zone } from "./zone.ts"
 
 const GONE = "Someone has deleted this budget."
 
@@ -95,44 +97,48 @@ const Card = ({ budget }: { budget: Budget }) => {
   )
 }
 
-export const Budgets = () => (
-  <>
-    <Heading title="Budgets" lead="A spend must fit every budget that it falls under.">
-      <Only may="configure">
-        <Ask
-          opener={
-            <>
-              <Icon name="plus" /> New budget
-            </>
-          }
-          look="primary"
-          title="New budget"
-          submit="Create budget"
-          onSubmit={create}
-        >
-          <NewScope />
-          <Terms zone={Intl.DateTimeFormat().resolvedOptions().timeZone} />
-        </Ask>
-      </Only>
-    </Heading>
-    <Await loaded={useLoad(allBudgets)}>
-      {(budgets) =>
-        budgets.length > 0 ? (
-          <div class="halves">
-            {budgets.map((budget) => (
-              <Card key={budget.id} budget={budget} />
-            ))}
-          </div>
-        ) : (
-          <Empty icon="budgets" title="No budgets yet">
-            <Only may="configure">
-              <p class="muted">
-                Start with a monthly budget for the whole organisation. It covers every key, and model calls too.
-              </p>
-            </Only>
-          </Empty>
-        )
-      }
-    </Await>
-  </>
-)
+export const Budgets = () => {
+  const loaded = useLoad(allBudgets, "", 15_000, { rowsIn: rowsOfBudgets, keptAs: "budgets" })
+  return (
+    <>
+      <Heading title="Budgets" lead="A spend must fit every budget that it falls under.">
+        <Only may="configure">
+          <Ask
+            opener={
+              <>
+                <Icon name="plus" /> New budget
+              </>
+            }
+            look="primary"
+            title="New budget"
+            submit="Create budget"
+            onSubmit={create}
+          >
+            <NewScope />
+            <Terms zone={zone()} />
+          </Ask>
+        </Only>
+      </Heading>
+      <Age loaded={loaded} />
+      <Await loaded={loaded}>
+        {(budgets) =>
+          budgets.length > 0 ? (
+            <div class="halves">
+              {budgets.map((budget) => (
+                <Card key={budget.id} budget={budget} />
+              ))}
+            </div>
+          ) : (
+            <Empty icon="budgets" title="No budgets yet">
+              <Only may="configure">
+                <p class="muted">
+                  Start with a monthly budget for the whole organisation. It covers every key, and model calls too.
+                </p>
+              </Only>
+            </Empty>
+          )
+        }
+      </Await>
+    </>
+  )
+}

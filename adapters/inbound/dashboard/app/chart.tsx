@@ -2,12 +2,13 @@ import { useEffect, useRef, useState } from "preact/hooks"
 import Plot from "uplot"
 import { formatUsd } from "../../../../ports/model/money.ts"
 import { roughUsd, usd } from "../dollars.ts"
-import type { Summary } from "./api.ts"
+import { Name } from "./layout.tsx"
+import { visible } from "./words.ts"
 
-const DAY_MS = 86_400_000
 const HEIGHT = 220
 
 const dayFormat = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" })
+const monthFormat = new Intl.DateTimeFormat(undefined, { month: "short", year: "numeric", timeZone: "UTC" })
 const axisFormat = new Intl.NumberFormat("en-US", {
   style: "currency",
   currency: "USD",
@@ -17,7 +18,30 @@ const axisFormat = new Intl.NumberFormat("en-US", {
 
 const colour = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name)
 
-const optionsFor = (days: number, dayName: (index: number) => string, onHover: (index: number | null) => void) => {
+export interface Layer {
+  readonly name: string
+  /** A CSS variable. */
+  readonly colour: string
+  /** Dollars, one for each step. */
+  readonly values: ReadonlyArray<number>
+}
+
+interface Props {
+  readonly title: string
+  readonly note: string
+  /** Days such as 2026-01-31, or months such as 2026-01. */
+  readonly steps: ReadonlyArray<string>
+  /** From the bottom up. */
+  readonly layers: ReadonlyArray<Layer>
+}
+
+const stepName = (step: string | undefined) =>
+  step === undefined ? "" : (step.length > 7 ? dayFormat : monthFormat).format(new Date(step))
+
+const sumAt = (layers: Props["layers"], at: number) =>
+  layers.reduce((micros, { values }) => micros + Math.round((values[at] ?? 0) * 1e6), 0) / 1e6
+
+const optionsFor = (steps: Props["steps"], layers: Props["layers"], onHover: (index: number | null) => void) => {
   const axis = {
     stroke: colour("--muted"),
     font: `12px ${getComputedStyle(document.body).fontFamily}`,
@@ -27,21 +51,24 @@ const optionsFor = (days: number, dayName: (index: number) => string, onHover: (
     fill: colour(fill),
     width: 0,
     points: { show: false },
-    paths: Plot.paths.bars?.({ size: [0.68, 48], radius: 0.12 }),
+    paths: Plot.paths.bars?.({ size: [0.68, 48] }),
   })
   return {
     legend: { show: false },
     padding: [10, 14, 0, 0],
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
-    scales: { x: { time: false, range: [-0.6, days - 0.4] }, y: { range: (_, __, max) => [0, (max || 1) * 1.08] } },
+    scales: {
+      x: { time: false, range: [-0.6, steps.length - 0.4] },
+      y: { range: (_, __, max) => [0, (max || 1) * 1.08] },
+    },
     axes: [
       {
         ...axis,
         size: 28,
         space: 64,
-        incrs: [1, 2, 3, 5, 7, 14, 30, 60, 90, 180],
+        incrs: [1, 2, 3, 5, 7, 14, 30, 60, 90, 180, 360, 3600],
         grid: { show: false },
-        values: (_, ticks) => ticks.map(dayName),
+        values: (_, ticks) => ticks.map((tick) => stepName(steps[tick])),
       },
       {
         ...axis,
@@ -54,36 +81,26 @@ const optionsFor = (days: number, dayName: (index: number) => string, onHover: (
           ),
       },
     ],
-    // The whole is drawn first and the certain part over it, which leaves the estimated part on top.
-    series: [{}, bars("--estimated"), bars("--chart")],
+    series: [{}, ...layers.map((layer) => bars(layer.colour)).reverse()],
     hooks: { setCursor: [({ cursor }) => onHover(cursor.idx ?? null)] },
   } satisfies Partial<Plot.Options>
 }
 
-export const Chart = ({ summary: { since, by_day: byDay }, days }: { summary: Summary; days: number }) => {
+export const Chart = ({ title, note, steps, layers }: Props) => {
   const box = useRef<HTMLDivElement>(null)
   const [hovered, setHovered] = useState<number | null>(null)
-  const dateOf = (index: number) => new Date(Date.parse(since) + index * DAY_MS)
-  const dayName = (index: number) => dayFormat.format(dateOf(index))
-  const rows = Array.from({ length: days }, (_, index) => {
-    const day = dateOf(index).toISOString().slice(0, 10)
-    return byDay.find((row) => row.day === day) ?? { day, spent: 0, estimated: 0 }
-  })
 
   // Redrawn when the figures change, not on each poll.
   useEffect(() => {
     const element = box.current
     if (element === null) return
     const size = () => ({ width: element.clientWidth, height: HEIGHT })
-    const plot = new Plot(
-      { ...size(), ...optionsFor(days, dayName, setHovered) },
-      [
-        rows.map((_, index) => index),
-        rows.map((row) => (row.estimated ? row.spent : null)),
-        rows.map((row) => row.spent - row.estimated || null),
-      ],
-      element,
+    // Each layer is drawn from the axis up to its top, the highest first, so that the lower ones cover its foot.
+    const tops = layers.map(({ values }, index) =>
+      steps.map((_, at) => (values[at] ? sumAt(layers.slice(0, index + 1), at) : null)),
     )
+    const data = [steps.map((_, at) => at), ...tops.reverse()] as Plot.AlignedData
+    const plot = new Plot({ ...size(), ...optionsFor(steps, layers, setHovered) }, data, element)
     const resizes = new ResizeObserver(() => plot.setSize(size()))
     resizes.observe(element)
     const scheme = matchMedia("(prefers-color-scheme: dark)")
@@ -93,37 +110,36 @@ export const Chart = ({ summary: { since, by_day: byDay }, days }: { summary: Su
       resizes.disconnect()
       plot.destroy()
     }
-  }, [JSON.stringify(rows)])
+  }, [JSON.stringify([steps, layers])])
 
-  const row = hovered === null ? undefined : rows[hovered]
+  const partsAt = (at: number) =>
+    layers.flatMap(({ name, values }) => (values[at] ? `${visible(name)} ${usd(values[at])}` : [])).join(", ")
   return (
     <section class="card stack">
       <div class="spread">
-        <h2>
-          Spend by day <small class="muted">UTC</small>
-        </h2>
-        <div class="legend">
-          {row && (
-            <b>
-              {dayName(hovered ?? 0)}: {roughUsd(row.spent)}
-            </b>
-          )}
-          <span>
-            <i class="spent" /> settled
-          </span>
-          <span>
-            <i class="estimated" /> estimated
-          </span>
-        </div>
+        <h2>{title}</h2>
+        <small class="muted">
+          {hovered === null ? note : `${stepName(steps[hovered])}: ${roughUsd(sumAt(layers, hovered))}`}
+        </small>
       </div>
       <div ref={box} class="chart" aria-hidden="true" />
-      <ul class="unseen" aria-label="Spend by day">
-        {byDay.map(({ day, spent, estimated }) => (
-          <li key={day}>
-            {day}: {usd(spent)}
-            {estimated > 0 && `, of which ${usd(estimated)} estimated`}
-          </li>
+      <div class="legend layers">
+        {layers.map(({ name, colour, values }) => (
+          <span key={colour}>
+            <i style={{ background: `var(${colour})` }} /> <Name text={name} />
+            {hovered !== null && <b>{roughUsd(values[hovered] ?? 0)}</b>}
+          </span>
         ))}
+      </div>
+      <ul class="unseen" aria-label={title}>
+        {steps.map(
+          (step, at) =>
+            sumAt(layers, at) > 0 && (
+              <li key={step}>
+                {step}: {usd(sumAt(layers, at))} ({partsAt(at)})
+              </li>
+            ),
+        )}
       </ul>
     </section>
   )

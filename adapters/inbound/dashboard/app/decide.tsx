@@ -12,7 +12,7 @@ import { Badge, Problem, Said } from "./layout.tsx"
 import { titleOf } from "./request-card.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { either } from "./words.ts"
-import { useMay, useWorkspace } from "./workspace.ts"
+import { useKeyStop, useMay, usePlainWords, useWorkspace } from "./workspace.ts"
 
 const CLOSED = "This request is no longer waiting: it was answered elsewhere, or has expired."
 
@@ -32,6 +32,7 @@ interface Props {
 export const Decide = ({ action, waiting, onClear }: Props) => {
   const { id, amount, spend, increase, beyond_you: beyond } = action
   const { announce, session } = useWorkspace()
+  const [plain, stop] = [usePlainWords(), useKeyStop()(action.key_id)]
   const configures = useMay("configure")
   const most = session.max_amount
   // An increase that is over the ceiling can still be granted in part.
@@ -40,13 +41,14 @@ export const Decide = ({ action, waiting, onClear }: Props) => {
   const [answer, setAnswer] = useState<"Approved" | "Rejected" | null>(null)
   const answered = async (sending: Promise<Action>) => {
     const decided = await sending.catch((failure: SpendGateError) => {
-      if (failure.status === 409) announce(`Your answer was not taken. ${failure.message}`)
+      if (failure.status === 409) announce(`Your answer was not taken. ${plain(failure.message)}`)
       throw failure
     })
     const word = decided.status === "rejected" ? "Rejected" : "Approved"
     const granted = decided.increase?.granted
     setAnswer(word)
-    announce(granted ? `Granted ${usd(granted)} more budget.` : `${word} ${titleOf(decided)}.`)
+    const but = stop && word === "Approved" ? `, but its key is ${stop}` : ""
+    announce(`${granted ? `Granted ${usd(granted)} more budget` : `${word} ${titleOf(decided)}`}${but}.`)
     return decided
   }
   const approve = (call: Call, body: { amount?: string; permanent?: boolean } = {}) =>

@@ -1,5 +1,6 @@
 const PATHS = {
   overview: "M5 20v-8M12 20V4M19 20V9",
+  reports: "M4 4v16h16M8 15l4-5 3 3 5-6",
   inbox: "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
   ledger: "M6 3h12v18l-3-2-3 2-3-2-3 2zM10 8h4M10 12h4",
   journal: "M12 7v5l3 2M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0",

@@ -6,7 +6,7 @@ import { Await, Badge, Empty, Heading, Said, type Tone } from "./layout.tsx"
 import { useLoad } from "./load.ts"
 import { RequestCard, titleOf } from "./request-card.tsx"
 import { when } from "./words.ts"
-import { useWorkspace } from "./workspace.ts"
+import { useMay, useWorkspace } from "./workspace.ts"
 
 const TONES: Partial<Record<Action["status"], Tone>> = {
   approved: "good",
@@ -27,9 +27,25 @@ const noteOn = ({ key_label, decided_at, created_at, decided_by, increase, rejec
     .filter(Boolean)
     .join(" · ")
 
-const Earlier = () => {
-  const { value } = useLoad(() => call("GET /v1/admin/actions", { query: { limit: 30 } }))
-  const closed = value?.data.filter(({ status }) => status !== "pending").slice(0, 10) ?? []
+const RECENT = 30
+
+/** The latest requests that are no longer waiting, however many still are. */
+const readClosed = async () => {
+  const closed: Array<Action> = []
+  let [read, cursor] = [0, undefined as string | undefined]
+  do {
+    const page = await call("GET /v1/admin/actions", { query: { limit: 2 * RECENT, cursor } })
+    closed.push(...page.data.filter(({ status }) => status !== "pending"))
+    read += page.data.length
+    cursor = page.cursor ?? undefined
+  } while (cursor !== undefined && closed.length < RECENT)
+  return { closed, read }
+}
+
+const endOf = ({ decided_at, expires_at }: Action) => decided_at ?? expires_at
+
+const Earlier = ({ actions }: { actions: ReadonlyArray<Action> }) => {
+  const closed = actions.toSorted((a, b) => endOf(b).localeCompare(endOf(a))).slice(0, 10)
   return closed.length === 0 ? null : (
     <section class="stack" aria-label="Earlier requests">
       <h2>Earlier</h2>
@@ -51,7 +67,7 @@ const Earlier = () => {
 }
 
 /** A request that stops waiting keeps its card, so that no other slides into its place, until the owner clears it. */
-const Requests = ({ pending }: { pending: ReadonlyArray<Action> }) => {
+const Requests = ({ pending, closed }: Record<"pending" | "closed", ReadonlyArray<Action>>) => {
   const shown = useRef(new Map<string, Action>())
   const [, setClearings] = useState(0)
   const clear = () => {
@@ -73,10 +89,11 @@ const Requests = ({ pending }: { pending: ReadonlyArray<Action> }) => {
   }
   for (const action of pending) shown.current.set(action.id, action)
   const waiting = new Set(pending)
+  const approved = closed.filter(({ kind, status }) => kind === "spend" && status === "approved")
   return (
     <>
       {[...shown.current.values()].map((action) => (
-        <RequestCard key={action.id} action={action}>
+        <RequestCard key={action.id} action={action} approved={approved}>
           <Decide action={action} waiting={waiting.has(action)} onClear={clear} />
         </RequestCard>
       ))}
@@ -84,10 +101,15 @@ const Requests = ({ pending }: { pending: ReadonlyArray<Action> }) => {
   )
 }
 
-export const Inbox = () => (
-  <>
-    <Heading title="Inbox" lead="What your agents are waiting on, oldest first." />
-    <Await loaded={useWorkspace().pending}>{(pending) => <Requests pending={pending} />}</Await>
-    <Earlier />
-  </>
-)
+export const Inbox = () => {
+  const readsAll = useMay("read_all")
+  const closed =
+    useLoad(readClosed, "", 10_000, { rowsIn: ({ read }) => (readsAll ? 2 * read : 5000) }).value?.closed ?? []
+  return (
+    <>
+      <Heading title="Inbox" lead="What your agents are waiting on, oldest first." />
+      <Await loaded={useWorkspace().pending}>{(pending) => <Requests pending={pending} closed={closed} />}</Await>
+      <Earlier actions={closed} />
+    </>
+  )
+}

@@ -1,11 +1,14 @@
 import { usd } from "../dollars.ts"
 import { AgentWords, requestFacts } from "./agent-words.tsx"
 import { AlwaysAllow } from "./always-allow.tsx"
-import { call, type Decision, type Entry } from "./api.ts"
+import { type Action, call, type Decision, type Entry } from "./api.ts"
+import { Age } from "./figures.tsx"
 import { Await, Badge, Empty, Facts, Heading, Pager, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
 import { Only } from "./only.tsx"
+import { titleOf } from "./request-card.tsx"
 import { deedOf, REASONS, when, wouldHave } from "./words.ts"
+import { useMay, usePlainWords } from "./workspace.ts"
 
 const VERDICTS = {
   approve: <Badge tone="good">approved</Badge>,
@@ -15,65 +18,119 @@ const VERDICTS = {
 
 const amountOf = ({ request }: Decision) => (request.amount_unknown ? "An unknown amount" : usd(request.amount))
 
-const Row = ({ entry: { at, actor, type, summary, sequence, decision, detail } }: { entry: Entry }) => (
-  <details>
-    <summary class="row entry">
-      <span class="state">{decision ? VERDICTS[decision.verdict] : <Badge>{type.replace(/s?\..*/, "")}</Badge>}</span>
-      <span class="grow">
-        <b>
-          <Said text={decision ? `${amountOf(decision)} ${deedOf(decision)}` : summary} />
-        </b>
-        <small class="muted">
-          {[actor.label ?? actor.id, ...(decision?.reason_codes.map((code) => REASONS[code]) ?? [])].join(" · ")}
-        </small>
-      </span>
-      <time dateTime={at}>{when(at)}</time>
-    </summary>
-    {decision ? (
-      <div class="opened evidence">
-        <div class="stack">
-          <Facts
-            facts={{
-              Entry: sequence,
-              Score: `${decision.score} of 100`,
-              PayCheck: decision.merchant_verdict,
-              Spend: decision.spend_id,
-              Approval: decision.action_id,
-              "Would have": wouldHave(decision.would_have),
-            }}
-          />
-          <div class="buttons">
-            {decision.verdict === "block" && (
-              <Only may="configure">
-                <AlwaysAllow
-                  merchant={decision.merchant}
-                  request={decision.request}
-                  keyId={actor.id}
-                  codes={decision.reason_codes}
-                />
-              </Only>
-            )}
+const actionIn = ({ type, detail }: Entry) =>
+  type === "action.created" || type === "action.decided" ? (detail as unknown as Action) : null
+
+/** Who asked for what, and what was answered. */
+const actionText = (action: Action) => {
+  const [what, who, granted] = [titleOf(action), action.key_label ?? action.key_id, action.increase?.granted]
+  if (action.status === "pending") return `${who} asked for ${what}`
+  if (granted) return `Granted ${who} ${usd(granted)} more budget`
+  return `${action.status === "rejected" ? "Rejected" : "Approved"} ${what}, asked by ${who}`
+}
+
+const actionFacts = (action: Action) => ({
+  "Asked by": action.key_label ?? action.key_id,
+  Amount: action.amount === null ? null : usd(action.amount),
+  "Asked because": action.spend?.reason_codes.map((code) => REASONS[code]).join(". "),
+  Granted:
+    action.increase?.granted && `${usd(action.increase.granted)}${action.increase.permanent ? ", for good" : ""}`,
+  "Decided by": action.decided_by,
+  Reason: action.rejection_reason,
+  Request: action.id,
+})
+
+const DOLLAR_FACTS = /^(amount|previous_amount|limit|max_amount)$/
+
+/** A record's fields as people read them. */
+const plainFacts = (detail: Entry["detail"], plain: (text: string) => string) =>
+  Object.fromEntries(
+    Object.entries(detail ?? {}).map(([name, value]) => {
+      const text = typeof value === "string" && name !== "id" ? plain(value) : value
+      const label = name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase())
+      return [label, typeof value === "number" && DOLLAR_FACTS.test(name) ? usd(value) : text]
+    }),
+  )
+
+const Row = ({ entry }: { entry: Entry }) => {
+  const { at, actor, type, summary, sequence, decision, detail } = entry
+  const plain = usePlainWords()
+  const action = actionIn(entry)
+  const why = action?.rejection_reason ?? (type === "spend.corrected" ? String(detail?.reason) : null)
+  const codes = (decision ?? action?.spend)?.reason_codes.map((code) => REASONS[code]) ?? []
+  const told = action ? actionText(action) + (/, and added .*/.exec(summary)?.[0] ?? "") : plain(summary)
+  return (
+    <details>
+      <summary class="row entry">
+        <span class="state">
+          {decision ? VERDICTS[decision.verdict] : <Badge>{action ? "request" : type.replace(/s?\..*/, "")}</Badge>}
+        </span>
+        <span class="grow">
+          <b>
+            <Said text={decision ? `${amountOf(decision)} ${deedOf(decision)}` : told} />
+          </b>
+          <small class="muted">
+            <Said text={[actor.label ?? actor.id, ...(why ? [why] : codes)].join(" · ")} />
+          </small>
+        </span>
+        <time dateTime={at}>{when(at)}</time>
+      </summary>
+      {decision ? (
+        <div class="opened evidence">
+          <div class="stack">
+            <Facts
+              facts={{
+                Entry: sequence,
+                Score: `${decision.score} of 100`,
+                PayCheck: decision.merchant_verdict,
+                Spend: decision.spend_id,
+                Approval: decision.action_id,
+                "Would have": wouldHave(decision.would_have),
+              }}
+            />
+            <div class="buttons">
+              {decision.verdict === "block" && (
+                <Only may="configure">
+                  <AlwaysAllow
+                    merchant={decision.merchant}
+                    request={decision.request}
+                    keyId={actor.id}
+                    codes={decision.reason_codes}
+                  />
+                </Only>
+              )}
+            </div>
           </div>
+          <AgentWords
+            quote={decision.request.purpose}
+            args={decision.request.tool?.arguments}
+            facts={requestFacts(decision.request)}
+          />
         </div>
-        <AgentWords
-          quote={decision.request.purpose}
-          args={decision.request.tool?.arguments}
-          facts={requestFacts(decision.request)}
-        />
-      </div>
-    ) : (
-      <div class="opened">
-        <Facts facts={{ entry: sequence, ...detail }} />
-      </div>
-    )}
-  </details>
-)
+      ) : action ? (
+        <div class="opened evidence">
+          <Facts facts={{ Entry: sequence, ...actionFacts(action) }} />
+          <AgentWords
+            quote={action.agent_words.summary}
+            args={action.spend?.request.tool?.arguments}
+            facts={action.spend ? requestFacts(action.spend.request) : { Payload: action.agent_words.payload }}
+          />
+        </div>
+      ) : (
+        <div class="opened">
+          <Facts facts={{ Entry: sequence, ...plainFacts(detail, plain) }} />
+        </div>
+      )}
+    </details>
+  )
+}
 
 export const Journal = () => {
-  const pages = usePages((cursor) => call("GET /v1/admin/audit", { query: { cursor } }))
+  const pages = usePages((cursor) => call("GET /v1/admin/audit", { query: { cursor } }), "", !useMay("read_all"))
   return (
     <>
       <Heading title="Journal" lead="Every verdict and every change, blocked spends included." />
+      <Age loaded={pages} />
       <Await loaded={pages}>
         {({ data }) =>
           data.length > 0 ? (

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact"
 import { Icon, type IconName } from "./icon.tsx"
 import type { Loaded, Paged } from "./load.ts"
 import { visible } from "./words.ts"
+import { usePlainWords } from "./workspace.ts"
 
 interface Parent {
   readonly children?: ComponentChildren
@@ -34,15 +35,33 @@ export const Badge = ({ tone = "plain", children }: Parent & { tone?: Tone }) =>
 /** Text that an agent may have written, kept from reordering the text around it. */
 export const Said = ({ text }: { text: string }) => <bdi>{visible(text)}</bdi>
 
-export const Problem = ({ message }: { message: string | undefined }) =>
-  message ? (
+/** One line that loses its start if it is too long, since the end of a host name says whose it is. */
+export const Name = ({ text }: { text: string }) => (
+  <span class="name" title={visible(text)}>
+    <Said text={text} />
+  </span>
+)
+
+export const Problem = ({ message }: { message: string | undefined }) => {
+  const plain = usePlainWords()
+  return message ? (
     <p class="notice bad" role="alert">
-      {message}
+      {plain(message)}
     </p>
   ) : null
+}
+
+const FILTER_NAMES: Readonly<Record<string, string>> = {
+  group_by: "Split by",
+  tag: "Tag",
+  without: "Without",
+  to: "To",
+}
 
 export const Await = <A,>({ loaded, children }: { loaded: Loaded<A>; children: (value: A) => ComponentChildren }) => {
-  const { value, error } = loaded
+  const { value } = loaded
+  // The API names a filter that it refuses as a program would.
+  const error = loaded.error?.replace(/^(\w+): (?=must )/, (_, name) => `“${FILTER_NAMES[name] ?? name}” `)
   return (
     <>
       <Problem message={error && (value === undefined ? error : `${error} What you see may be out of date.`)} />
@@ -59,14 +78,15 @@ interface PagerProps {
   readonly on?: string
 }
 
-export const Pager = ({ pages: { number, newer, older }, back = "Newer", on = "Older" }: PagerProps) =>
-  newer || older ? (
+/** Its buttons stay on the page and are never `disabled`, either of which would drop the keyboard's focus. */
+export const Pager = ({ pages: { number, turned, newer, older }, back = "Newer", on = "Older" }: PagerProps) =>
+  turned || older ? (
     <nav class="pager" aria-label="Pages">
-      <button type="button" disabled={!newer} onClick={newer}>
+      <button type="button" aria-disabled={!newer} onClick={newer}>
         {back}
       </button>
       <span class="muted">Page {number}</span>
-      <button type="button" disabled={!older} onClick={older}>
+      <button type="button" aria-disabled={!older} onClick={older}>
         {on}
       </button>
     </nav>

@@ -1,18 +1,19 @@
 import { typedDollars, usd } from "../dollars.ts"
-import { useAddress } from "./address.ts"
+import { type Choices, useAddress } from "./address.ts"
 import { AgentWords } from "./agent-words.tsx"
-import { call, downloadSpends, type Spend } from "./api.ts"
+import { call, type Spend } from "./api.ts"
 import { Ask } from "./ask.tsx"
-import { useAttempt } from "./attempt.ts"
-import { midnight } from "./days.ts"
+import { ExportHeading } from "./export.tsx"
 import { Field } from "./field.tsx"
+import { Basis, Money, RolledUp } from "./figures.tsx"
+import { boundTo, FilterFields, MoreFilters } from "./filters.tsx"
 import type { Saving, Values } from "./form.tsx"
-import { Icon } from "./icon.tsx"
-import { Await, Badge, Empty, Facts, Heading, Pager, Problem, Said } from "./layout.tsx"
-import { usePages } from "./load.ts"
+import { Await, Badge, Empty, Facts, Name, Pager, Said } from "./layout.tsx"
+import { useLoad, usePages } from "./load.ts"
 import { Only } from "./only.tsx"
-import { tagsText, when, wouldHave } from "./words.ts"
-import { useAgentChoices, useKeyName, useWorkspace } from "./workspace.ts"
+import { hasFilters, queryOf, readReport, useRowsRead } from "./selection.ts"
+import { count, tagsText, when, wouldHave } from "./words.ts"
+import { useKeyName, useKeyTagNames, useMay, useWorkspace } from "./workspace.ts"
 
 const TONES = { held: "warn", settled: "good", released: "plain" } as const
 
@@ -30,7 +31,7 @@ export const SpendRow = ({ spend }: { spend: Spend }) => {
       <summary class="row spend">
         <span class="grow">
           <b>
-            <Said text={spend.merchant ?? spend.provider ?? "No merchant"} />
+            <Name text={spend.merchant ?? spend.provider ?? "No merchant"} />
           </b>
           <small class="muted">
             <Said text={tool ?? spend.purpose ?? spend.model ?? spend.category ?? ""} />
@@ -39,8 +40,8 @@ export const SpendRow = ({ spend }: { spend: Spend }) => {
         <span class="by">{keyName(spend.key_id)}</span>
         <time dateTime={spend.created_at}>{when(spend.created_at)}</time>
         <span class="state">
-          <Badge tone={spend.estimated ? "plain" : TONES[spend.status]}>
-            {spend.estimated ? "estimated" : spend.status}
+          <Badge tone={spend.estimated || spend.first_closed_at ? "plain" : TONES[spend.status]}>
+            {spend.estimated ? "estimated" : spend.first_closed_at ? "corrected" : spend.status}
           </Badge>
         </span>
         <b class="figure">{usd(spend.amount)}</b>
@@ -55,7 +56,8 @@ export const SpendRow = ({ spend }: { spend: Spend }) => {
               Server: spend.server,
               Tool: spend.tool,
               Held: usd(spend.held_amount),
-              Closed: spend.closed_at && when(spend.closed_at),
+              Closed: spend.closed_at && when(spend.first_closed_at ?? spend.closed_at),
+              Corrected: spend.first_closed_at && spend.closed_at && when(spend.closed_at),
               Approval: spend.action_id,
               "Would have": wouldHave(spend.would_have),
             }}
@@ -81,8 +83,7 @@ export const SpendRow = ({ spend }: { spend: Spend }) => {
           facts={{
             Merchant: spend.merchant,
             Category: spend.category,
-            Provider: spend.provider,
-            Model: spend.model,
+            ...(!tool && { Provider: spend.provider, Model: spend.model }),
             "Tokens in": spend.input_tokens,
             "Tokens out": spend.output_tokens,
             Agent: spend.agent_id,
@@ -96,41 +97,85 @@ export const SpendRow = ({ spend }: { spend: Spend }) => {
   )
 }
 
-export const Ledger = () => {
-  const { choices, visit, choose, clear } = useAddress()
-  const { from = "", to = "", key_id = "", status = "", merchant = "", model = "" } = choices
-  const filters = { from: midnight(from), to: midnight(to, 1), key_id, status, merchant, model }
-  const pages = usePages(
-    (cursor) => call("GET /v1/admin/spends", { query: { ...filters, cursor } }),
-    JSON.stringify(filters),
-  )
-  const { busy, error, attempt } = useAttempt()
-  const filter = (name: string) => ({ name, value: choices[name], onChange: (text: string) => choose(name, text) })
+/** Of every page of the list. */
+const Total = ({ choices }: { choices: Choices }) => {
+  const rowsRead = useRowsRead(choices)
+  const { value, error } = useLoad(() => readReport(choices, [], 1), JSON.stringify(queryOf(choices)), 15_000, {
+    rowsIn: ({ total }) => rowsRead(total.count),
+    keptAs: "ledger",
+  })
+  const { merchant, subdomains, status } = choices
+  const where = merchant && ` at ${merchant}${subdomains === "false" ? " itself" : " and its subdomains"}`
   return (
     <>
-      <Heading title="Ledger" lead="Every hold, and what became of it.">
-        <button type="button" disabled={busy} onClick={() => attempt(() => downloadSpends(filters))}>
-          <Icon name="download" /> {busy ? "Exporting…" : "Export CSV"}
-        </button>
-      </Heading>
-      <Problem message={error && `Nothing was exported. ${error}`} />
+      <section class="card total spread" aria-label="Total">
+        {value ? (
+          <>
+            <span class="muted">
+              <Said
+                text={`${count(value.total.count, "spend")}${where ?? ""}${status ? "" : ", not counting any released"}`}
+              />
+            </span>
+            <span class="figure">
+              {value.total.held > 0 && (
+                <span class="muted">
+                  <Money dollars={value.total.held} /> held ·{" "}
+                </span>
+              )}
+              <b>
+                <Money dollars={value.total.spent} />
+              </b>{" "}
+              spent
+            </span>
+          </>
+        ) : (
+          <span class="muted">{error ? "The total could not be worked out." : "Adding up…"}</span>
+        )}
+      </section>
+      {value && <RolledUp report={value} />}
+    </>
+  )
+}
+
+const MAIN_FILTERS = ["key_id", "status", "merchant", "model"] as const
+
+const MOST_TAG_COLUMNS = 20
+
+export const Ledger = () => {
+  const address = useAddress()
+  const { choices, visit, clear } = address
+  const query = queryOf(choices)
+  const filtered = hasFilters(choices) || "from" in query || "to" in query
+  const pages = usePages(
+    (cursor) => call("GET /v1/admin/spends", { query: { ...query, cursor } }),
+    JSON.stringify(query),
+    !useMay("read_all") || hasFilters(choices),
+  )
+  const tagsShown = pages.value?.data.flatMap(({ tags }) => Object.keys(tags).filter((name) => name !== "customer"))
+  const tags = [...new Set([...useKeyTagNames(), ...(tagsShown ?? [])])].slice(0, MOST_TAG_COLUMNS).sort().join(",")
+  return (
+    <>
+      <ExportHeading
+        title="Ledger"
+        lead="Every hold, and what became of it."
+        file="spends.csv"
+        query={{ ...query, tag_columns: choices.tag_columns ?? tags }}
+      />
       <form class="filters" aria-label="Filters" key={visit} onSubmit={(event) => event.preventDefault()}>
-        <Field {...filter("from")} label="From" kind="date" />
-        <Field {...filter("to")} label="To" kind="date" />
-        <Field {...filter("key_id")} label="Key" choices={{ [key_id]: key_id, "": "Any", ...useAgentChoices(true) }} />
-        <Field
-          {...filter("status")}
-          label="Status"
-          choices={{ "": "Any", held: "Held", settled: "Settled", released: "Released" }}
-        />
-        <Field {...filter("merchant")} label="Merchant" placeholder="Any" />
-        <Field {...filter("model")} label="Model" placeholder="Any" />
-        {Object.values(filters).some(Boolean) && (
+        <Field {...boundTo(address, "from")} label="From" kind="date" />
+        <Field {...boundTo(address, "to")} label="To" kind="date" />
+        <FilterFields address={address} names={MAIN_FILTERS} />
+        <MoreFilters address={address} besides={MAIN_FILTERS}>
+          <Field {...boundTo(address, "tag_columns")} label="Tags in the CSV" placeholder={tags || "team, env"} />
+        </MoreFilters>
+        {filtered && (
           <button type="button" class="quiet" onClick={clear}>
             Clear filters
           </button>
         )}
       </form>
+      <Basis address={address} loaded={pages} />
+      {filtered && <Total choices={choices} />}
       <Await loaded={pages}>
         {({ data }) => {
           if (data.length > 0)
@@ -141,7 +186,7 @@ export const Ledger = () => {
                 ))}
               </div>
             )
-          return Object.values(filters).some(Boolean) ? (
+          return filtered ? (
             <Empty icon="ledger" title="No spend matches these filters" />
           ) : (
             <Empty icon="ledger" title="No spends yet">

@@ -6,7 +6,7 @@ import "./app.css"
 import { Field } from "./field.tsx"
 import { Form } from "./form.tsx"
 import { Problem } from "./layout.tsx"
-import { messageOf } from "./load.ts"
+import { Metered, messageOf } from "./load.ts"
 import { Shell } from "./shell.tsx"
 import { SingleSignOn } from "./sso.tsx"
 import { WayBack } from "./way-back.tsx"
@@ -67,7 +67,9 @@ const App = () => {
   if (session === undefined) return null
   // Signing in leaves the address alone, so a link to a screen still leads there.
   return session ? (
-    <Shell signedIn={session} />
+    <Metered.Provider value={session.metered}>
+      <Shell signedIn={session} />
+    </Metered.Provider>
   ) : (
     <SignIn problem={problem} onSession={(next) => setState({ session: next })} />
   )

@@ -2,6 +2,7 @@ import type { ReplyOf } from "../../../sdk/client/call.ts"
 import { roughUsd } from "../dollars.ts"
 import { useAddress } from "./address.ts"
 import { call, type ReasonCode } from "./api.ts"
+import { Age } from "./figures.tsx"
 import { Await, Badge, Empty, Heading, Pager, Said } from "./layout.tsx"
 import { SpendRow } from "./ledger.tsx"
 import { useLoad, usePages } from "./load.ts"
@@ -14,7 +15,7 @@ type Report = ReplyOf<"GET /v1/admin/observed">
 const PERIODS = [1, 7, 30, 90]
 
 export const ObserveBanner = ({ linked }: { linked: boolean }) => {
-  const everywhere = useLoad(() => call("GET /v1/admin/summary", { query: { days: 1 } }), "", 30_000).value?.observing
+  const everywhere = useWorkspace().observing
   const keys =
     useWorkspace().keys.value?.filter(({ mode, revoked_at }) => mode === "observe" && revoked_at === null) ?? []
   if (!everywhere && keys.length === 0) return null
@@ -86,6 +87,7 @@ const Spends = ({ since, days }: { since: string; days: number }) => {
   const pages = usePages(
     (cursor) => call("GET /v1/admin/spends", { query: { observed: "true", from: since, limit: 20, cursor } }),
     String(days),
+    true,
   )
   return (
     <>
@@ -107,6 +109,10 @@ const Spends = ({ since, days }: { since: string; days: number }) => {
 export const Observed = () => {
   const { choices, choose } = useAddress()
   const days = PERIODS.find((each) => String(each) === choices.days) ?? 7
+  const loaded = useLoad(() => call("GET /v1/admin/observed", { query: { days } }), String(days), 60_000, {
+    rowsIn: () => Infinity,
+    keptAs: "observed",
+  })
   return (
     <>
       <Heading title="Observed" lead="What went through only because the gate was observing.">
@@ -123,7 +129,8 @@ export const Observed = () => {
           </a>
         </Only>
       </Heading>
-      <Await loaded={useLoad(() => call("GET /v1/admin/observed", { query: { days } }), String(days), 60_000)}>
+      <Age loaded={loaded} />
+      <Await loaded={loaded}>
         {(report) =>
           report.causes.length > 0 ? (
             <>

@@ -1,56 +1,85 @@
-import { useState } from "preact/hooks"
-import { roughUsd } from "../dollars.ts"
+import { roughUsd, toCents } from "../dollars.ts"
 import { useAddress } from "./address.ts"
-import { allBudgets, call, type Summary } from "./api.ts"
+import { allBudgets, call, rowsOfBudgets } from "./api.ts"
 import { BudgetBar } from "./budget-bar.tsx"
 import { Chart } from "./chart.tsx"
+import { Basis, Money, RolledUp } from "./figures.tsx"
 import { FirstSteps } from "./first-steps.tsx"
 import { FreezeButton } from "./freeze.tsx"
-import { Await, Heading, Said } from "./layout.tsx"
+import { Await, Heading, Name } from "./layout.tsx"
 import { useLoad } from "./load.ts"
 import { Only } from "./only.tsx"
+import { lastDays, type Range, rangeText, stepsOf } from "./range.ts"
+import { less, linkTo, narrowedTo, type Report, readReport, useGroupName, useRowsRead } from "./selection.ts"
 import { count } from "./words.ts"
-import { useKeyName, useMay, useWorkspace } from "./workspace.ts"
+import { useMay, usePlainWords, useWorkspace } from "./workspace.ts"
+import { today, zone } from "./zone.ts"
 
 const TOP = 5
 
 const PERIODS = [7, 30, 90, 365]
 
-const Shares = ({
-  title,
-  shares,
-  nameOf,
-}: {
-  title: string
-  shares: Summary["by_key"]
-  nameOf: (name: string) => string
-}) => {
-  const [all, setAll] = useState(false)
-  const most = shares[0]?.spent || 1
+const SHARES = ["key", "merchant", "model"]
+
+const Shares = ({ by, report: { total, data }, range }: { by: string; report: Report; range: Range }) => {
+  const groupName = useGroupName()
+  const shares = data.filter(({ spent }) => spent > 0)
+  const rest = less(
+    total.spent,
+    shares.map(({ spent }) => spent),
+  )
+  const width = (spent: number) => ({ width: `${(100 * spent) / Math.max(shares[0]?.spent ?? 0, rest)}%` })
   return (
-    <section class="card stack" aria-label={title}>
-      <h2>{title}</h2>
+    <section class="card stack" aria-label={`By ${by}`}>
+      <div class="spread">
+        <h2>By {by}</h2>
+        <a href={linkTo("reports", { ...range, by })} aria-label={`Report by ${by}`}>
+          Report
+        </a>
+      </div>
       <ul class="shares">
-        {shares.slice(0, all ? undefined : TOP).map(({ name, spent }) => (
-          <li key={name}>
-            <Said text={nameOf(name)} />
-            <span class="figure">{roughUsd(spent)}</span>
-            <i style={{ width: `${(100 * spent) / most}%` }} />
+        {shares.map(({ group, spent }) => (
+          <li key={group[by]}>
+            <a href={linkTo("ledger", narrowedTo({ ...range }, group))}>
+              <Name text={groupName(group)} />
+              <Money dollars={spent} />
+              <i style={width(spent)} />
+            </a>
           </li>
         ))}
+        {rest > 0 && (
+          <li>
+            <a href={linkTo("reports", { ...range, by })}>
+              <span class="muted">All others</span>
+              <Money dollars={rest} />
+              <i class="estimated" style={width(rest)} />
+            </a>
+          </li>
+        )}
       </ul>
       {shares.length === 0 && <p class="muted">Nothing settled in this period.</p>}
-      {shares.length > TOP && (
-        <button type="button" class="quiet" onClick={() => setAll(!all)}>
-          {all ? "Show fewer" : `Show ${shares.length - TOP} more`}
-        </button>
-      )}
     </section>
   )
 }
 
+const ByDay = ({ report, range }: { report: Report; range: Range }) => {
+  const steps = stepsOf(range, "day")
+  const byDay = new Map(report.data.map((row) => [row.group.day, row]))
+  const rows = steps.map((day) => byDay.get(day) ?? { spent: 0, estimated: 0 })
+  const layers = [
+    { name: "settled", colour: "--chart", values: rows.map(({ spent, estimated }) => less(spent, [estimated])) },
+    { name: "estimated", colour: "--estimated", values: rows.map(({ estimated }) => estimated) },
+  ]
+  return <Chart title="Spend by day" note={rangeText(range)} steps={steps} layers={layers} />
+}
+
 const Exposure = () => {
-  const { value, error } = useLoad(() => call("GET /v1/admin/exposure", { query: { hours: 24 } }), "", 30_000)
+  const { value, error } = useLoad(() => call("GET /v1/admin/exposure", { query: { hours: 24 } }), "", 30_000, {
+    // It may read the daily totals of the longest budget's period.
+    rowsIn: () => 50_000,
+    keptAs: "exposure",
+  })
+  const plain = usePlainWords()
   const ceiling = value?.ceiling ?? null
   return (
     <section class={`card stat exposure ${value && ceiling === null ? "unbounded" : ""}`} aria-label="Without you">
@@ -61,17 +90,12 @@ const Exposure = () => {
         value && (
           <>
             <p>
-              {/* Rounded up: a bound must not read lower than it is. */}
-              <strong>
-                {ceiling === null
-                  ? "No ceiling"
-                  : `At most ${roughUsd(Math.ceil(Math.round(ceiling * 1e6) / 1e4) / 100)}`}
-              </strong>{" "}
+              <strong>{ceiling === null ? "No ceiling" : `At most ${toCents(ceiling, "ceil")}`}</strong>{" "}
               <span class="horizon">{ceiling === null && "on spending "}by this time tomorrow</span>
             </p>
             {ceiling === null ? (
               <small class="muted">
-                {value.unbounded_because}{" "}
+                {plain(value.unbounded_because ?? "")}{" "}
                 <Only may="configure">
                   <a href="#/budgets">Set a budget</a>
                 </Only>
@@ -93,20 +117,27 @@ const Exposure = () => {
   )
 }
 
-const read = async (days: number) => {
-  const [summary, budgets, latest] = await Promise.all([
-    call("GET /v1/admin/summary", { query: { days } }),
+const read = async (range: Range) => {
+  const [daily, budgets, latest, ...shares] = await Promise.all([
+    readReport({ ...range }, ["day"], 1000),
     allBudgets(),
     call("GET /v1/admin/spends", { query: { limit: 1 } }),
+    ...SHARES.map((by) => readReport({ ...range }, [by], TOP)),
   ])
-  return { summary, budgets, started: latest.data.length > 0 }
+  return { daily, shares, budgets, started: latest.data.length > 0 || daily.total.count > 0 }
 }
 
 export const Overview = () => {
-  const { choices, choose } = useAddress()
+  const address = useAddress()
+  const { choices, choose } = address
   const days = PERIODS.find((each) => String(each) === choices.days) ?? 30
-  const { frozen, pending } = useWorkspace()
-  const keyName = useKeyName()
+  const range = lastDays(days, today())
+  const rowsRead = useRowsRead({})
+  const loaded = useLoad(() => read(range), JSON.stringify([range, zone()]), 30_000, {
+    rowsIn: ({ daily, budgets }) => rowsRead((1 + SHARES.length) * daily.total.count) + rowsOfBudgets(budgets) + 50,
+    keptAs: "overview",
+  })
+  const { frozen, pending, modelCallsUnlimited } = useWorkspace()
   const [configures, readsAll] = [useMay("configure"), useMay("read_all")]
   const waiting = pending.value?.filter(({ beyond_you }) => !beyond_you).length ?? 0
   return (
@@ -126,10 +157,11 @@ export const Overview = () => {
           <b>{count(waiting, "request")} waiting for you</b> <span>Review →</span>
         </a>
       )}
-      <Await loaded={useLoad(() => read(days), String(days), 30_000)}>
-        {({ summary, budgets, started }) => (
+      <Basis address={address} loaded={loaded} />
+      <Await loaded={loaded}>
+        {({ daily, shares, budgets, started }) => (
           <>
-            {summary.model_calls_unlimited && (
+            {modelCallsUnlimited && (
               <p class="notice warn spread">
                 <span>
                   <b>Model calls have no budget.</b> Calls through the LLM proxy are unlimited until a budget that
@@ -141,20 +173,26 @@ export const Overview = () => {
             <div class={readsAll ? "stats" : "stats two"}>
               <section class="card stat" aria-label="Spent">
                 <h2>Spent</h2>
-                <strong>{roughUsd(summary.spent)}</strong>
+                <strong>
+                  <Money dollars={daily.total.spent} />
+                </strong>
                 <small class="muted">
-                  {count(summary.spends, "spend")} in {days} days
+                  {count(daily.total.count, "spend")} in {days} days
+                  {daily.total.held > 0 && `, with ${roughUsd(daily.total.held)} more held`}
                 </small>
               </section>
               <section class="card stat" aria-label="Estimated">
                 <h2>Of that, estimated</h2>
-                <strong>{roughUsd(summary.estimated)}</strong>
+                <strong>
+                  <Money dollars={daily.total.estimated} />
+                </strong>
                 <small class="muted">Spends with no final cost</small>
               </section>
               {readsAll && <Exposure />}
             </div>
+            <RolledUp report={daily} />
             {started || !configures ? (
-              <Chart summary={summary} days={days} />
+              <ByDay report={daily} range={range} />
             ) : (
               <FirstSteps hasBudget={budgets.length > 0} />
             )}
@@ -173,9 +211,9 @@ export const Overview = () => {
             )}
             {started && (
               <div class="thirds">
-                <Shares title="By key" shares={summary.by_key} nameOf={keyName} />
-                <Shares title="By merchant" shares={summary.by_merchant} nameOf={(name) => name || "No merchant"} />
-                <Shares title="By model or category" shares={summary.by_model} nameOf={String} />
+                {shares.map((report, at) => (
+                  <Shares key={SHARES[at]} by={SHARES[at] ?? ""} report={report} range={range} />
+                ))}
               </div>
             )}
           </>

@@ -14,7 +14,7 @@ import { EFFECTS, RuleFields, ruleFrom } from "./rule-fields.tsx"
 import { parseStrictly } from "./strict-json.ts"
 import { ToolFields, termsOf, toolFrom } from "./tool-fields.tsx"
 import { Warnings } from "./warnings.tsx"
-import { useKeyName, useMay } from "./workspace.ts"
+import { useMarkedKeyName, useMay } from "./workspace.ts"
 
 const TONES = { approve: "good", ask_human: "warn", block: "bad" } as const
 
@@ -142,13 +142,15 @@ const JsonEditor = ({ policy }: { policy: Policy }) => (
 )
 
 const StandingWarnings = ({ policy }: { policy: Policy }) => (
-  <Warnings warnings={useLoad(() => warningsOn(policy), JSON.stringify(policy), 60_000).value ?? []} />
+  <Warnings
+    warnings={useLoad(() => warningsOn(policy), JSON.stringify(policy), 60_000, { rowsIn: () => 2000 }).value ?? []}
+  />
 )
 
 export const PolicyScreen = () => {
   const loaded = useLoad(() => call("GET /v1/admin/policy"))
   const configures = useMay("configure")
-  const keyName = useKeyName()
+  const keyName = useMarkedKeyName()
   return (
     <>
       <Heading title="Policy" lead="What goes ahead alone, what waits for you, and what never happens.">

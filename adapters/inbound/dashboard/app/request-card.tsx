@@ -1,11 +1,11 @@
 import type { ComponentChildren } from "preact"
 import { usd } from "../dollars.ts"
 import { AgentWords, requestFacts } from "./agent-words.tsx"
-import type { Action } from "./api.ts"
+import type { Action, Line } from "./api.ts"
 import { BudgetBar } from "./budget-bar.tsx"
 import { Badge, Said } from "./layout.tsx"
 import { deedOf, REASONS, timeUntil } from "./words.ts"
-import { useMay } from "./workspace.ts"
+import { useKeyStop, useMay } from "./workspace.ts"
 
 type Asked = NonNullable<Action["spend"]>
 
@@ -60,11 +60,29 @@ export const titleOf = ({ amount, spend, increase, agent_words: words }: Action)
   return increase && amount !== null ? `${usd(amount)} more budget` : words.type
 }
 
-export const RequestCard = ({ action, children }: { action: Action; children: ComponentChildren }) => {
+interface Props {
+  readonly action: Action
+  /** Spends that a human has approved, and that hold no money until their agents come back for them. */
+  readonly approved: ReadonlyArray<Action>
+  readonly children: ComponentChildren
+}
+
+const micros = (dollars: number | null) => Math.round((dollars ?? 0) * 1e6)
+
+export const RequestCard = ({ action, approved, children }: Props) => {
   const { amount, spend, increase, budgets, agent_words: words } = action
   const [line] = budgets
   const overStrict =
     spend && budgets.some(({ policy, remaining }) => policy === "strict_block" && (amount ?? 0) > remaining)
+  const promisedIn = ({ id, entity_id }: Line) =>
+    approved
+      .filter((other) => other.id !== action.id)
+      .filter((other) => other.budgets.some((each) => each.id === id && each.entity_id === entity_id))
+      .reduce((sum, other) => sum + micros(other.amount), 0)
+  const contested =
+    spend &&
+    budgets.find((each) => each.policy === "strict_block" && micros(amount) + promisedIn(each) > micros(each.remaining))
+  const stop = useKeyStop()(action.key_id)
   const subject = spend ? deedOf(spend) : increase ? "more budget" : words.type
   // A scoped person is sent only their own team's budgets, so a missing one may still exist.
   const seesAll = useMay("read_all")
@@ -85,6 +103,12 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
       </h2>
       <div class="evidence">
         <div class="stack">
+          {stop && (
+            <p class="notice bad">
+              This key is {stop}, so it can spend nothing{stop === "frozen" && " until it is unfrozen"}, even if you
+              approve.
+            </p>
+          )}
           {action.repeat_of && <p class="notice warn">The agent has asked for this before, and it was rejected.</p>}
           {spend?.request.amount_unknown ? (
             // Its score was worked out for $0, and would reassure for no reason.
@@ -115,6 +139,12 @@ export const RequestCard = ({ action, children }: { action: Action; children: Co
                 {seesAll ? "This budget has been deleted." : "This budget is outside your scope, or has been deleted."}
               </p>
             ))}
+          {contested && !overStrict && (
+            <p class="notice warn">
+              {usd(promisedIn(contested) / 1e6)} of this budget is already approved for other requests. They and this
+              one do not all fit, so the last to spend will be blocked.
+            </p>
+          )}
           {overStrict && (
             <p class="notice warn">
               This no longer fits a strict budget, so it will be blocked even if you approve it.

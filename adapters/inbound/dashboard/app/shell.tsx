@@ -3,6 +3,7 @@ import type { Session } from "../routes.ts"
 import { call, currentSession, everyPage, signOut } from "./api.ts"
 import { Budgets } from "./budgets.tsx"
 import { DialogHost } from "./dialog.tsx"
+import { keepFocusIn } from "./focus.ts"
 import { FreezeButton } from "./freeze.tsx"
 import { Icon } from "./icon.tsx"
 import { Inbox } from "./inbox.tsx"
@@ -14,12 +15,14 @@ import { ObserveBanner, Observed } from "./observed.tsx"
 import { Only } from "./only.tsx"
 import { Overview } from "./overview.tsx"
 import { PolicyScreen } from "./policy.tsx"
+import { Reports } from "./reports.tsx"
 import { authorityOf, visible } from "./words.ts"
 import { WorkspaceContext } from "./workspace.ts"
 
 const SCREENS = [
   { name: "overview", title: "Overview", Screen: Overview },
   { name: "inbox", title: "Inbox", Screen: Inbox },
+  { name: "reports", title: "Reports", Screen: Reports },
   { name: "ledger", title: "Ledger", Screen: Ledger },
   { name: "journal", title: "Journal", Screen: Journal },
   { name: "budgets", title: "Budgets", Screen: Budgets },
@@ -44,10 +47,23 @@ export const Shell = ({ signedIn }: { signedIn: Session }) => {
   const screen = [...screens, OBSERVED].find(({ name }) => name === address) ?? SCREENS[0]
   const [toast, setToast] = useState<{ message: string } | null>(null)
   const main = useRef<HTMLElement>(null)
-  const keys = useLoad(() => everyPage((query) => call("GET /v1/admin/keys", { query })), "", 30_000)
-  const pending = useLoad(readPending, "", screen.name === "inbox" ? 3000 : 10_000)
+  const keys = useLoad(() => everyPage((query) => call("GET /v1/admin/keys", { query })), "", 30_000, {
+    rowsIn: ({ length }) => 4 * length,
+  })
+  const pending = useLoad(readPending, "", screen.name === "inbox" ? 3000 : 10_000, {
+    rowsIn: ({ length }) => 6 * length,
+    unseen: true,
+  })
+  // The totals of a day have a row for each key, merchant and model that met in it.
+  const standing = useLoad(() => call("GET /v1/admin/summary", { query: { days: 1 } }), "", 30_000, {
+    rowsIn: ({ spends, by_key, by_merchant, by_model }) =>
+      session.may.includes("read_all")
+        ? 200 + 4 * Math.min(spends, by_key.length * by_merchant.length * by_model.length)
+        : 9000,
+  }).value
+  const [observing, modelCallsUnlimited] = [standing?.observing ?? false, standing?.model_calls_unlimited ?? false]
   const frozen = useLoad(() => call("GET /v1/admin/freeze")).value?.frozen ?? false
-  const waiting = pending.value?.length ?? 0
+  const waiting = pending.value?.filter(({ beyond_you }) => !beyond_you).length ?? 0
 
   useEffect(() => {
     const follow = () => {
@@ -59,6 +75,11 @@ export const Shell = ({ signedIn }: { signedIn: Session }) => {
     addEventListener("hashchange", follow)
     return () => removeEventListener("hashchange", follow)
   }, [])
+  useEffect(() => keepFocusIn(main.current as HTMLElement), [])
+  // On a phone the tabs scroll sideways.
+  useEffect(() => {
+    document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest" })
+  }, [screen])
   useEffect(() => {
     document.title = `${waiting > 0 ? `(${waiting}) ` : ""}${screen.title} · SpendGate`
   }, [screen, waiting])
@@ -69,7 +90,7 @@ export const Shell = ({ signedIn }: { signedIn: Session }) => {
 
   const announce = (message: string) => setToast({ message: visible(message) })
   return (
-    <WorkspaceContext.Provider value={{ session, keys, pending, frozen, announce }}>
+    <WorkspaceContext.Provider value={{ session, keys, pending, frozen, observing, modelCallsUnlimited, announce }}>
       <DialogHost>
         <div class="shell">
           <button type="button" class="skip" onClick={() => main.current?.focus()}>

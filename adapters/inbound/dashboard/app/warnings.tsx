@@ -2,19 +2,23 @@ import { Dialog } from "./dialog.tsx"
 import { Said } from "./layout.tsx"
 import { SteadyButton } from "./steady.tsx"
 import { count, sentence } from "./words.ts"
+import { usePlainWords } from "./workspace.ts"
 
 export const warningsIn = (reply: unknown): ReadonlyArray<string> =>
   (reply as { warnings?: ReadonlyArray<string> } | undefined)?.warnings ?? []
 
-export const Warnings = ({ warnings }: { warnings: ReadonlyArray<string> }) => (
-  <>
-    {warnings.map((warning) => (
-      <p key={warning} class="notice warn">
-        <Said text={sentence(warning)} />
-      </p>
-    ))}
-  </>
-)
+export const Warnings = ({ warnings }: { warnings: ReadonlyArray<string> }) => {
+  const plain = usePlainWords()
+  return (
+    <>
+      {warnings.map((warning) => (
+        <p key={warning} class="notice warn">
+          <Said text={sentence(plain(warning))} />
+        </p>
+      ))}
+    </>
+  )
+}
 
 /** A dialog and not a toast: a limit that limits nothing must not go unread. */
 export const Warned = ({ warnings, onClose }: { warnings: ReadonlyArray<string>; onClose: () => void }) => (

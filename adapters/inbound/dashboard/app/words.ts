@@ -1,9 +1,26 @@
 import { usd } from "../dollars.ts"
 import type { Budget, Decision, Key, Line, ReasonCode } from "./api.ts"
+import { BROWSER_ZONE, zone } from "./zone.ts"
 
-const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
+const formats = new Map<string, Intl.DateTimeFormat>()
 
-export const when = (iso: string): string => dateTime.format(new Date(iso))
+/** A time on another clock than the person's own says whose it is. */
+export const when = (iso: string): string => {
+  const timeZone = zone()
+  const format =
+    formats.get(timeZone) ??
+    new Intl.DateTimeFormat(undefined, {
+      year: "numeric",
+      month: "short",
+      day: "numeric",
+      hour: "numeric",
+      minute: "2-digit",
+      timeZone,
+      timeZoneName: timeZone === BROWSER_ZONE ? undefined : "short",
+    })
+  formats.set(timeZone, format)
+  return format.format(new Date(iso))
+}
 
 export const count = (n: number, noun: string): string => `${n.toLocaleString("en-US")} ${noun}${n === 1 ? "" : "s"}`
 
@@ -23,10 +40,13 @@ export const authorityOf = ({ role, tags, max_amount: most }: Pick<Key, "tags" |
 export const either = (names: ReadonlyArray<string>): string =>
   new Intl.ListFormat("en", { type: "disjunction" }).format(names)
 
+/** Cuts the middle, since the end of a host name says whose it is. */
+const shortened = (name: string): string => (name.length <= 64 ? name : `${name.slice(0, 20)}…${name.slice(-43)}`)
+
 /** What a request's money is for: "for stripe / create_refund", "for gpt-4o at openai.com" or "at github.com". */
 export const deedOf = ({ merchant, request }: Pick<Decision, "merchant" | "request">): string => {
   if (request.tool) return `for ${request.tool.server} / ${request.tool.name}`
-  const at = `at ${merchant ?? "no named merchant"}`
+  const at = `at ${merchant === null ? "no named merchant" : shortened(merchant)}`
   return request.source === "llm" && request.model !== null ? `for ${request.model} ${at}` : at
 }
 

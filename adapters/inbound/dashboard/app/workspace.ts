@@ -12,15 +12,19 @@ export interface Workspace {
   /** Oldest first. */
   readonly pending: Loaded<ReadonlyArray<Action>>
   readonly frozen: boolean
+  readonly observing: boolean
+  readonly modelCallsUnlimited: boolean
   /** Confirms that something was done. */
   readonly announce: (message: string) => void
 }
 
 export const WorkspaceContext = createContext<Workspace>({
-  session: { key_id: "", label: null, role: "viewer", tags: {}, max_amount: null, may: [] },
+  session: { key_id: "", label: null, role: "viewer", tags: {}, max_amount: null, may: [], metered: false },
   keys: {},
   pending: {},
   frozen: false,
+  observing: false,
+  modelCallsUnlimited: false,
   announce: () => {},
 })
 
@@ -32,6 +36,49 @@ export const useMay = (deed: Deed) => useWorkspace().session.may.includes(deed)
 export const useKeyName = () => {
   const { keys } = useWorkspace()
   return (id: string) => keys.value?.find((key) => key.id === id)?.label ?? id
+}
+
+/** Why a key can spend nothing, if that is so. */
+export const useKeyStop = () => {
+  const { keys } = useWorkspace()
+  return (id: string) => {
+    const key = keys.value?.find((each) => each.id === id)
+    if (key === undefined) return null
+    if (key.revoked_at !== null) return "revoked"
+    return key.expires_at !== null && Date.parse(key.expires_at) <= Date.now()
+      ? "expired"
+      : key.frozen
+        ? "frozen"
+        : null
+  }
+}
+
+/** For what applies to a key from now on: "researcher (frozen)". */
+export const useMarkedKeyName = () => {
+  const [keyName, stopOf] = [useKeyName(), useKeyStop()]
+  return (id: string) => `${keyName(id)}${stopOf(id) === null ? "" : ` (${stopOf(id)})`}`
+}
+
+/** The API's messages name things by id, for programs. */
+export const usePlainWords = () => {
+  const keyName = useKeyName()
+  return (message: string) =>
+    message
+      .replace(/(") \(key_[\w-]+\)/g, "$1")
+      .replace(
+        /There is no (\w+) with id "[^"]*"/,
+        (_, kind) => `This ${kind === "action" ? "request" : kind} no longer exists`,
+      )
+      .replace(/Action ns_act_[\w-]+/, "This request")
+      .replace(/\bkey_[\da-f-]{8,}/g, keyName)
+}
+
+/** The names of the tags that agents' keys carry. The customer is a tag too, but has a place of its own. */
+export const useKeyTagNames = (): ReadonlyArray<string> => {
+  const names = (useWorkspace().keys.value ?? []).flatMap(({ role, tags }) =>
+    role === "agent" ? Object.keys(tags) : [],
+  )
+  return [...new Set(names)].filter((name) => name !== "customer").sort()
 }
 
 /** Agent keys by id, as choices. */

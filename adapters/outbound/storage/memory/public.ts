@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import { pageOf } from "../../../../ports/model/page.ts"
 import { type PaymentRecord, Payments } from "../../../../ports/payments.ts"
 import { type QuotaKey, Quotas, type QuotaUse, type Signup, Waitlist } from "../../../../ports/quotas.ts"
 import { innerMap, type State } from "./state.ts"
@@ -49,6 +50,16 @@ export const memoryWaitlist = (state: State) => {
         return "added"
       }),
     count: Effect.sync(() => signups.size),
+    list: ({ limit, cursor = "" }) =>
+      Effect.sync(() => {
+        const later = [...signups.values()].filter(({ email }) => email > cursor)
+        return pageOf(
+          later.sort((a, b) => (a.email < b.email ? -1 : 1)),
+          limit,
+          ({ email }) => email,
+        )
+      }),
+    remove: (email) => Effect.sync(() => signups.delete(email)),
   })
 }
 

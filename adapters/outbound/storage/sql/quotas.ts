@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
-import { type QuotaKey, Quotas, type QuotaUse, Waitlist } from "../../../../ports/quotas.ts"
+import { pageOf } from "../../../../ports/model/page.ts"
+import { type QuotaKey, Quotas, type QuotaUse, type Signup, Waitlist } from "../../../../ports/quotas.ts"
 import { noted } from "./dialect.ts"
-import { attempt, type Driver, type Row, type Sql, sql, write } from "./driver.ts"
+import { attempt, type Driver, type Row, type Sql, scanRows, sql, write } from "./driver.ts"
 
 export const useOf = (row: Row | undefined): QuotaUse => ({
   used: Number(row?.used ?? 0),
@@ -62,4 +63,14 @@ export const sqlWaitlist = (driver: Driver) =>
         Effect.map(([cap, , counted]) => (cap?.open !== 1 ? "capped" : counted === undefined ? "known" : "added")),
       ),
     count: attempt(async () => Number((await driver.readOne(sql`SELECT count(*) AS signups FROM waitlist`))?.signups)),
+    list: ({ limit, cursor = "" }) =>
+      scanRows<Signup>(
+        driver,
+        sql`SELECT email, source, created_at_ms AS "atMs" FROM waitlist WHERE email > ${cursor} ORDER BY email LIMIT ${limit + 1}`,
+      ).pipe(Effect.map((signups) => pageOf(signups, limit, ({ email }) => email))),
+    remove: (email) =>
+      Effect.map(
+        write(driver, sql`DELETE FROM waitlist WHERE email = ${email} RETURNING email`),
+        ([row]) => row !== undefined,
+      ),
   })

@@ -75,3 +75,10 @@ it("the library gives the same report", () =>
     ])
     expect((yield* Effect.flip(Owner.report({ time_zone: "Mars" }))).message).toMatch(/^time_zone: /)
   }).pipe(Effect.provide(layerMemory()), Effect.runPromise))
+
+it("lists the waitlist, and removes an address as it was typed", async () => {
+  await server.call("POST", "/v1/waitlist", { body: { email: "Sean.O’Brien@example.com", source: "pro" } })
+  expect((await run("waitlist")).stdout).toMatch(/\nsean\.o'brien@example\.com .* UTC +pro\n$/)
+  expect((await run("waitlist remove sean.O'brien@example.com")).code).toBe(0)
+  expect((await server.owner("GET", "/waitlist")).data).toEqual([])
+})

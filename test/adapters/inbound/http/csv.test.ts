@@ -48,7 +48,7 @@ describe.each(HOSTS)("on $name", ({ start }) => {
     const date = new Date(settled.created_at).toLocaleDateString("sv", { timeZone: zone })
     const row = async () => (await exported(host, `?user=ada&time_zone=${zone}&tag_columns=team, tag:absent`)).body
     expect(await row()).toContain(",tool,tag:team,tag:absent\r\n")
-    expect(await row()).toContain(`,"{""env"":""prod"",""team"":""=ml""}",`)
+    expect(await row()).toContain(`,"{""team"":""=ml"",""env"":""prod""}",`)
     expect(await row()).toContain(`,${settled.closed_at},ada,,${date},false,,,'=ml,\r\n`)
 
     const correct = (amount) => host.owner("POST", `/spends/${spend_id}/correct`, { amount, reason: "Invoice" })
