@@ -6,7 +6,8 @@ import { approved, load, SPEND, spendsOn } from "./load.ts"
 import { figure, within } from "./row.ts"
 import { slowdownFromWaiters } from "./waiters.ts"
 
-const residentMb = (pid) => (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) * 1024) / 1e6
+export const residentMb = (pid) =>
+  (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) * 1024) / 1e6
 
 /** Resident memory after each quarter of some work. It must stay within the limit, and grow by no more than a twentieth. */
 const memoryRow = async (limitMb, work, pid, quarter) => {

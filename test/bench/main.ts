@@ -4,6 +4,7 @@ import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
 import { postgres } from "./postgres.ts"
+import { reports } from "./reports.ts"
 import { resume } from "./resume.ts"
 import { largePolicy, nodeSpends, proxy, startUp, telemetry, worker } from "./servers.ts"
 import { toolCall } from "./tool-call.ts"
@@ -19,6 +20,7 @@ const BENCHMARKS = {
   toolCall,
   startUp,
   history,
+  reports,
   simulation,
   resume,
   memory,

@@ -39,6 +39,7 @@ it("gives one figure for a day in Los Angeles, on every screen and in the CSV", 
     .getByRole("link", { name: /^openai\.com/ })
     .click()
   await shows(region(page, "Total"), "2 spends at openai.com itself, not counting any released$25.760001 spent")
+  await page.getByText("More filters: subdomains left out").click()
   await fill(page, { Subdomains: { label: "Included" }, From: day, To: day })
   await shows(region(page, "Total"), "2 spends at openai.com and its subdomains, not counting any released$64.260001")
   const [headings, ...spends] = await saved(page)

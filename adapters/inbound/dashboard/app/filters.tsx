@@ -1,9 +1,9 @@
 import type { ComponentChildren } from "preact"
-import { useState } from "preact/hooks"
 import type { Address } from "./address.ts"
 import { Field } from "./field.tsx"
+import { Said } from "./layout.tsx"
 import { FILTERS, SOURCE_NAMES } from "./selection.ts"
-import { useAgentChoices } from "./workspace.ts"
+import { useAgentChoices, useKeyName } from "./workspace.ts"
 
 type Filter = (typeof FILTERS)[number]
 
@@ -55,16 +55,25 @@ interface MoreProps {
   readonly children?: ComponentChildren
 }
 
-/** It starts open if any is set, so that no filter narrows the figures unseen. */
+/** Those that are set are named even while it is closed, so that none narrows the figures unseen. */
 export const MoreFilters = ({ address, besides = [], children }: MoreProps) => {
+  const keyName = useKeyName()
   const names = FILTERS.filter((name) => !besides.includes(name))
-  const set = names.filter((name) => address.choices[name]).length
-  const [open, setOpen] = useState(set > 0)
+  const set = names.flatMap((name) => {
+    const [{ label, choices }, value] = [FIELDS[name], address.choices[name]]
+    return value
+      ? `${label.toLowerCase()} ${name === "key_id" ? keyName(value) : (choices?.[value]?.toLowerCase() ?? value)}`
+      : []
+  })
   return (
-    <details class="more" open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
+    <details class="more">
       <summary>
         {besides.length > 0 ? "More filters" : "Filters"}
-        {set > 0 && ` (${set} set)`}
+        {set.length > 0 && (
+          <b>
+            : <Said text={set.join(" · ")} />
+          </b>
+        )}
       </summary>
       <div class="filters">
         <FilterFields address={address} names={names} />

@@ -17,7 +17,7 @@ const changeText = (spent: number, before: number | null) => {
   if (before === null) return "unknown"
   const change = less(spent, [before])
   if (change === 0) return "none"
-  const share = before === 0 ? "new" : percent.format(change / before)
+  const share = before === 0 ? "new" : percent.format(change / before).replace("-", "−")
   return `${change > 0 ? "+" : "−"}${roughUsd(Math.abs(change))} (${share})`
 }
 

@@ -109,6 +109,17 @@ export const RequestCard = ({ action, approved, children }: Props) => {
               approve.
             </p>
           )}
+          {contested && !overStrict && (
+            <p class="notice warn">
+              {usd(promisedIn(contested) / 1e6)} of this budget is already approved for other requests. They and this
+              one do not all fit, so the last to spend will be blocked.
+            </p>
+          )}
+          {overStrict && (
+            <p class="notice warn">
+              This no longer fits a strict budget, so it will be blocked even if you approve it.
+            </p>
+          )}
           {action.repeat_of && <p class="notice warn">The agent has asked for this before, and it was rejected.</p>}
           {spend?.request.amount_unknown ? (
             // Its score was worked out for $0, and would reassure for no reason.
@@ -139,17 +150,6 @@ export const RequestCard = ({ action, approved, children }: Props) => {
                 {seesAll ? "This budget has been deleted." : "This budget is outside your scope, or has been deleted."}
               </p>
             ))}
-          {contested && !overStrict && (
-            <p class="notice warn">
-              {usd(promisedIn(contested) / 1e6)} of this budget is already approved for other requests. They and this
-              one do not all fit, so the last to spend will be blocked.
-            </p>
-          )}
-          {overStrict && (
-            <p class="notice warn">
-              This no longer fits a strict budget, so it will be blocked even if you approve it.
-            </p>
-          )}
         </div>
         <AgentWords
           quote={words.summary}
