@@ -1,5 +1,6 @@
 import { cpus } from "node:os"
 import build from "../support/build.ts"
+import { durableResume, durableSpends } from "./durable.ts"
 import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
@@ -12,6 +13,7 @@ import { toolCall } from "./tool-call.ts"
 const BENCHMARKS = {
   scoring,
   worker,
+  durableSpends,
   nodeSpends,
   telemetry,
   postgres,
@@ -23,6 +25,7 @@ const BENCHMARKS = {
   reports,
   simulation,
   resume,
+  durableResume,
   memory,
   workerFootprint,
   waiters,

@@ -9,7 +9,7 @@ import { figure } from "./row.ts"
  * From sending the owner's approval to the waiting agent having its hold. The waits run side by side, each approved after
  * its own pause, so that they fall at different points between two polls.
  */
-export const resumeRow = async (where, spend, ownerSide, pausesMs, limitMs) => {
+export const resumeTimes = (spend, ownerSide, pausesMs) => {
   const sample = async (pauseMs, turn) => {
     const amount = 20 + turn
     const { action_id } = await spend(amount, { wait_seconds: 0 })
@@ -20,7 +20,11 @@ export const resumeRow = async (where, spend, ownerSide, pausesMs, limitMs) => {
     approved(await waiting)
     return performance.now() - startMs
   }
-  const samples = await Promise.all(pausesMs.map(sample))
+  return Promise.all(pausesMs.map(sample))
+}
+
+export const resumeRow = async (where, spend, ownerSide, pausesMs, limitMs) => {
+  const samples = await resumeTimes(spend, ownerSide, pausesMs)
   return {
     work: `Approval to resume: ${where}`,
     ours: `${figure(median(samples), "ms")} (at most ${figure(Math.max(...samples), "ms")})`,

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
-import { BIN, launch, OWNER_KEY, startNode, startWorker } from "../../../support/hosts.ts"
+import { BIN, HOSTS, launch, OWNER_KEY, startNode } from "../../../support/hosts.ts"
 import { MCP_CLIENTS, mcpOverHttp, mcpOverStdio } from "../../../support/mcp.ts"
 import { childShop, httpShop, shopPolicy, toolAgent } from "../../../support/tool-servers.ts"
 
@@ -8,10 +8,7 @@ const soon = (look) => vi.waitFor(look, { timeout: 15_000, interval: 25 })
 
 const decisionOf = (result) => result._meta["spendgate/decision"]
 
-describe.each([
-  { name: "Node", start: startNode },
-  { name: "Worker", start: startWorker },
-])("a gated tool server on $name", ({ start }) => {
+describe.each(HOSTS)("a gated tool server on $name", ({ start }) => {
   let server
   let shop
   const base = shopPolicy("shop")
@@ -351,37 +348,40 @@ describe("waiting for a human", () => {
   })
 })
 
-it("on the Worker, runs a waiting call once approved, but not for a client that has hung up", async () => {
-  const shop = await httpShop()
-  const server = await startWorker({ SPENDGATE_UPSTREAMS: JSON.stringify({ mcp: { shop: shop.entry } }) })
-  onTestFinished(() => Promise.all([server.stop(), shop.stop()]))
-  await server.owner("PUT", "/policy", shopPolicy("shop"))
-  const agent = await toolAgent(server, "shop")
-  const approve = async () =>
-    server.owner("POST", `/actions/${await soon(async () => (await agent.pending())[0].id)}/approve`, {})
-  const wait = (amount, signal) =>
-    fetch(`${server.url}/mcp/shop`, {
-      method: "POST",
-      headers: { authorization: `Bearer ${agent.key}`, accept: "application/json, text/event-stream" },
-      body: JSON.stringify({
-        jsonrpc: "2.0",
-        id: 1,
-        method: "tools/call",
-        params: { name: "refund", arguments: { amount } },
-      }),
-      signal,
-    })
+it.each(HOSTS.filter(({ name }) => name !== "Node"))(
+  "on $name, runs a waiting call once approved, but not for a client that has hung up",
+  async ({ start }) => {
+    const shop = await httpShop()
+    const server = await start({ SPENDGATE_UPSTREAMS: JSON.stringify({ mcp: { shop: shop.entry } }) })
+    onTestFinished(() => Promise.all([server.stop(), shop.stop()]))
+    await server.owner("PUT", "/policy", shopPolicy("shop"))
+    const agent = await toolAgent(server, "shop")
+    const approve = async () =>
+      server.owner("POST", `/actions/${await soon(async () => (await agent.pending())[0].id)}/approve`, {})
+    const wait = (amount, signal) =>
+      fetch(`${server.url}/mcp/shop`, {
+        method: "POST",
+        headers: { authorization: `Bearer ${agent.key}`, accept: "application/json, text/event-stream" },
+        body: JSON.stringify({
+          jsonrpc: "2.0",
+          id: 1,
+          method: "tools/call",
+          params: { name: "refund", arguments: { amount } },
+        }),
+        signal,
+      })
 
-  const aborter = new AbortController()
-  await wait(800_000, aborter.signal)
-  aborter.abort()
-  // Longer than the heartbeats by which the Worker learns of it.
-  await sleep(2000)
-  await approve()
+    const aborter = new AbortController()
+    await wait(800_000, aborter.signal)
+    aborter.abort()
+    // Longer than the heartbeats by which the Worker learns of it.
+    await sleep(2000)
+    await approve()
 
-  const reply = await wait(900_000)
-  await approve()
-  expect(await reply.text()).toContain('"refunded":900000')
-  await soon(async () => expect(await agent.spends()).toMatchObject([{ status: "settled", amount: 9000 }]))
-  expect(shop.notes().map(({ args }) => args.amount)).toEqual([900_000])
-})
+    const reply = await wait(900_000)
+    await approve()
+    expect(await reply.text()).toContain('"refunded":900000')
+    await soon(async () => expect(await agent.spends()).toMatchObject([{ status: "settled", amount: 9000 }]))
+    expect(shop.notes().map(({ args }) => args.amount)).toEqual([900_000])
+  },
+)
