@@ -36,3 +36,25 @@ it("lives through twenty 30 MB bodies of each kind at once, under a 512 MB heap"
   expect(await send(call("[]"))).toBe(200)
   if (process.platform === "linux") expect(peakMegabytes(proxy.server.child)).toBeLessThan(800)
 }, 240_000)
+
+it("lives through twenty endless lines and twenty 40 MB replies at once, under a 512 MB heap", async () => {
+  const proxy = await startProxy(startNode, { NODE_OPTIONS: "--max-old-space-size=512" })
+  onTestFinished(proxy.stop)
+  const agent = await proxy.agent()
+  const megabyte = Buffer.from("x".repeat(2 ** 20))
+  proxy.respond = ({ body }, response) => {
+    let left = JSON.parse(body).stream ? Infinity : 40
+    const end = '","usage":{"prompt_tokens":1,"completion_tokens":1}}'
+    const more = (error) => error || (left-- > 0 ? response.write(megabyte, more) : response.end(end))
+    if (left === Infinity) emit(response).write("data: ", more)
+    else response.setHeader("content-type", "application/json").write('{"text":"', more)
+  }
+  const send = async (stream) => {
+    const body = JSON.stringify({ model: "cents", max_tokens: 9, stream })
+    const options = { method: "POST", headers: { "x-api-key": agent.key }, body }
+    await (await fetch(`${proxy.server.url}/v1/chat/completions`, options)).body.pipeTo(new WritableStream())
+  }
+  await Promise.allSettled(Array.from({ length: 40 }, (_, index) => send(index < 20)))
+  const spends = await agent.closed(40)
+  expect(spends.filter(({ estimated }) => !estimated)).toMatchObject(Array(20).fill({ amount: 0.01 }))
+}, 240_000)

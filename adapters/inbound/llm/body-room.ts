@@ -6,13 +6,13 @@ import { Refusal } from "./refusal.ts"
 
 const MAX_BODY_BYTES = 32 * 1_048_576
 
-const POLL_MS = 50
+export const POLL_MS = 50
 
 /** Half of the time that the Node server gives a request to arrive. */
 const PATIENCE_MS = 15_000
 
 /** workerd can end a request without running its finalizers, and its room must not be lost for good. */
-const LEASE_MS = 15 * 60_000
+export const LEASE_MS = 15 * 60_000
 
 const BUSY = new Refusal({
   status: 503,

@@ -7,6 +7,7 @@ import { maskError, maskOutput } from "./mask.ts"
 import { bulkMeter, eventMeter, parsed, wholeReplyEnding } from "./meter.ts"
 import type { Refusal } from "./refusal.ts"
 import { relay, textPasser } from "./relay.ts"
+import type { Share } from "./reply-room.ts"
 import type { ModelCall } from "./request.ts"
 import { type Outgoing, returnedHeaders, upstreamFailure } from "./upstream.ts"
 import { nameIn, objectIn } from "./usage.ts"
@@ -23,7 +24,7 @@ export type OnStored = ((id: string) => Promise<unknown>) | null
 const awaited = <A>(outgoing: Outgoing, problem: string, step: () => Promise<A>) =>
   Effect.tryPromise({ try: step, catch: (error) => upstreamFailure(outgoing, problem, error) })
 
-const textOf = async (answer: Answer): Promise<string> => {
+const textOf = async (answer: Answer, share: Share): Promise<string> => {
   const decoder = new TextDecoder()
   const pieces = answer.pieces()
   let [text, length] = ["", 0]
@@ -31,6 +32,7 @@ const textOf = async (answer: Answer): Promise<string> => {
     length += piece.value.length
     if (length > MAX_REPLY_BYTES) throw Object.assign(new RangeError(), { code: "over 64 MiB" })
     text += decoder.decode(piece.value, { stream: true })
+    await share.holds(length)
   }
   return text + decoder.decode()
 }
@@ -59,11 +61,13 @@ const wholeReply = (
 export const passFree = (outgoing: Outgoing, body: Bytes | null, onStored: OnStored) =>
   Effect.suspend(() => {
     const sent = outgoing.upstream.transport.send({ ...outgoing, body, onSent: () => {} })
-    const whole = sent.answer.then(async (answer) => ({ answer, text: await textOf(answer) }))
+    const share = outgoing.upstream.replyRoom()
+    const whole = sent.answer.then(async (answer) => ({ answer, text: await textOf(answer, share) }))
     // An interruption may come before anything waits for it.
     whole.catch(() => {})
     return awaited(outgoing, "did not answer", () => whole).pipe(
       Effect.onError(() => Effect.sync(sent.abort)),
+      Effect.ensuring(Effect.sync(share.leave)),
       Effect.flatMap(({ answer, text }) => wholeReply(answer, outgoing, text, onStored)),
     )
   })
@@ -90,6 +94,7 @@ export const exchange = (
 ) => {
   const { transport } = outgoing.upstream
   const { streams } = call.reading
+  const share = outgoing.upstream.replyRoom()
   let ending = unbilled
   let requestId: string | undefined
   let abort = () => {}
@@ -99,6 +104,7 @@ export const exchange = (
   const close = (whole: boolean, broke = false) => {
     if (closed) return
     closed = true
+    share.leave()
     if (!whole) abort()
     onClose({ ending, requestId, broke })
   }
@@ -110,7 +116,7 @@ export const exchange = (
   const passedOn = (answer: Answer, isEvents: boolean): Reply => {
     const meter = isEvents ? eventMeter(call) : bulkMeter(call)
     ending = meter.ending
-    const pass = isEvents || call.api.bulk === "vectors" ? textPasser(meter, outgoing.key, onStored) : undefined
+    const pass = isEvents || call.api.bulk === "vectors" ? textPasser(meter, outgoing.key, onStored, share) : undefined
     const body = relay({ pieces: answer.pieces(), isEvents, pass, heartbeatMs: transport.heartbeatMs, onEnd: close })
     return { status: answer.status, headers: returnedHeaders(answer, outgoing), body }
   }
@@ -135,7 +141,7 @@ export const exchange = (
     if (status === 200 && (isEvents || bulk === "vectors" || (bulk === "bytes" && !type.includes("json"))))
       return passedOn(answer, isEvents)
 
-    const text = yield* awaited(outgoing, "broke off its reply", () => textOf(answer))
+    const text = yield* awaited(outgoing, "broke off its reply", () => textOf(answer, share))
     if (ok) ending = () => wholeReplyEnding(call, parsed(text))
     close(true)
     return yield* wholeReply(answer, outgoing, text, onStored)

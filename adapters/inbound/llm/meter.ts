@@ -13,6 +13,8 @@ const MAX_EVENT_LENGTH = 32 * 1_048_576
 export interface Meter {
   /** Gives the text to pass on. Throws if an event passes its bound. */
   readonly feed: (text: string, last?: boolean) => string
+  /** How much text it keeps, of an event that has not ended. */
+  readonly unfinished: () => number
   /** The id that the provider has given the reply. */
   readonly id: () => string | undefined
   /** What the call is charged on, if the reply goes no further. */
@@ -62,12 +64,14 @@ export const eventMeter = (call: ModelCall): Meter => {
   const tally = emptyTally()
   let onlyUsage = false
   let overflowed = false
+  let unfinished = 0
   const parser = createParser({
     maxBufferSize: MAX_EVENT_LENGTH,
     onError: ({ type }) => {
       overflowed ||= type === "max-buffer-size-exceeded"
     },
     onEvent: ({ event: name = "", data }) => {
+      unfinished = 0
       const event = data === "[DONE]" ? { type: data } : objectIn(parsed(data))
       onlyUsage = call.api.onEvent?.(tally, event, typeof event.type === "string" ? event.type : name, call) === true
     },
@@ -81,7 +85,11 @@ export const eventMeter = (call: ModelCall): Meter => {
   // A client that did not ask for the usage may not expect a chunk with no choices.
   const feed = call.reading.usageFlag === undefined ? read : eventFilter((event) => read(event) !== "" && !onlyUsage)
   return {
-    feed,
+    feed: (text, last) => {
+      unfinished += text.length
+      return feed(text, last)
+    },
+    unfinished: () => unfinished,
     id: () => nameIn(tally.reply.id),
     ending: () => {
       // A last event counts even without its blank line.
@@ -107,6 +115,7 @@ export const bulkMeter = (call: ModelCall): Meter => {
       tail = window.slice(-2000)
       return text
     },
+    unfinished: () => 0,
     id: () => undefined,
     ending: () => endingOf(call, tally),
   }

@@ -1,5 +1,6 @@
 import { pieceMasker } from "./mask.ts"
 import type { Meter } from "./meter.ts"
+import type { Share } from "./reply-room.ts"
 
 /** Reading ahead of a slow client lets a call be settled when the provider is done with it. */
 const READ_AHEAD_BYTES = 4 * 1_048_576
@@ -16,7 +17,12 @@ const utf8 = new TextEncoder()
 type Pass = (piece: Uint8Array | undefined) => Promise<Uint8Array>
 
 /** Shows a reply's text to the meter, and masks the provider's key in it. */
-export const textPasser = (meter: Meter, key: string, onStored: ((id: string) => Promise<unknown>) | null): Pass => {
+export const textPasser = (
+  meter: Meter,
+  key: string,
+  onStored: ((id: string) => Promise<unknown>) | null,
+  share: Share,
+): Pass => {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true })
   const mask = pieceMasker(key)
   let told = false
@@ -28,6 +34,7 @@ export const textPasser = (meter: Meter, key: string, onStored: ((id: string) =>
       told = true
       await onStored?.(id)
     }
+    await share.holds(meter.unfinished())
     return utf8.encode(mask(text, last))
   }
 }

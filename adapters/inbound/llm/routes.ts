@@ -19,6 +19,7 @@ import { freeCall } from "./free-call.ts"
 import { watchedCall } from "./log.ts"
 import type { ModelHost } from "./model-host.ts"
 import { Refusal, refusalOf, refusalReply } from "./refusal.ts"
+import { replyRoom } from "./reply-room.ts"
 import { noRoute, type Target, targetOf } from "./target.ts"
 import type { Upstream } from "./upstream.ts"
 
@@ -26,7 +27,7 @@ export interface ProxySettings {
   /** By name, `openai` and `anthropic` among them. */
   readonly hosts: ReadonlyMap<string, ModelHost>
   readonly transport: Transport
-  /** The most bytes of request bodies to have in memory at once. */
+  /** The most bytes of request bodies to have in memory at once. Replies get half as much again. */
   readonly bodyBytes: number
 }
 
@@ -54,12 +55,14 @@ const OPENAI_FAMILIES = [
 
 export const proxyRoutes = ({ hosts, transport, bodyBytes }: ProxySettings): ReadonlyArray<Route> => {
   const withBody = bodyRoom(bodyBytes)
+  const replies = replyRoom(bodyBytes / 2)
 
   const upstreams = new Map<string, Upstream>()
   const upstreamOf = Effect.fnUntraced(function* (host: ModelHost) {
     const upstream = upstreams.get(host.name) ?? {
       ...host,
       transport,
+      replyRoom: replies,
       provider: host.provider ?? (yield* (yield* Prices).providerAt(`${host.url}/`)) ?? host.name,
     }
     upstreams.set(host.name, upstream)

@@ -7,12 +7,14 @@ import { MAX_RETRY_SECONDS } from "./denial.ts"
 import { maskError } from "./mask.ts"
 import type { ModelHost } from "./model-host.ts"
 import { Refusal } from "./refusal.ts"
+import type { ReplyRoom } from "./reply-room.ts"
 import { DIALECTS } from "./target.ts"
 
 /** A host of models, with whose prices apply there settled. */
 export interface Upstream extends ModelHost {
   readonly provider: string
   readonly transport: Transport
+  readonly replyRoom: ReplyRoom
 }
 
 /** A request that is ready to go, but for its body. */
