@@ -6,12 +6,7 @@ export default defineConfig(({ mode }) => ({
   plugins: [
     {
       name: "sql-as-text",
-      transform: (code, id) =>
-        id.endsWith(".sql")
-          ? `const onPostgres = process.env.TEST_STORE === "postgres"
-
-export default ${JSON.stringify(code)}`
-          : null,
+      transform: (code, id) => (id.endsWith(".sql") ? `export default ${JSON.stringify(code)}` : null),
     },
   ],
   test: {
