@@ -1,5 +1,5 @@
-import { writeFileSync } from "node:fs"
-import { join, resolve } from "node:path"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { dirname, join, resolve } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
 import { checkEmbeddingExamples, run } from "../support/examples.ts"
 import { clientFor, launch, OWNER_KEY, tempFolder } from "../support/hosts.ts"
@@ -8,8 +8,18 @@ import { mcpOverStdio } from "../support/mcp.ts"
 const tarball = async () => {
   const folder = tempFolder()
   await run("npm", ["pack", "--pack-destination", folder])
-  return join(folder, "spendgate-1.0.0.tgz")
+  return join(folder, readdirSync(folder)[0])
 }
+
+/** The files that the pages in `folder` link to. */
+const linkedFrom = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .filter((name) => name.endsWith(".md") && !name.startsWith("node_modules"))
+    .flatMap((name) =>
+      [...readFileSync(join(folder, name), "utf8").matchAll(/\]\(([\w./-]+)[#)]/g)].map(([, path]) =>
+        join(folder, dirname(name), path),
+      ),
+    )
 
 it.each([
   ["npm pack", tarball],
@@ -24,6 +34,9 @@ it.each([
     })
     const { stdout } = await run("npm", ["ls", "effect", "--all", "--parseable"], { cwd: folder })
     expect(stdout.trim().split("\n")).toHaveLength(1)
+    const linked = linkedFrom(join(folder, "node_modules/spendgate"))
+    expect(linked.length).toBeGreaterThan(100)
+    expect(linked.filter((path) => !existsSync(path))).toEqual([])
 
     const bin = join(folder, "node_modules/.bin/spendgate")
     const process = launch(["serve", "--port", "0", "--data", tempFolder()], { SPENDGATE_OWNER_KEY: OWNER_KEY }, bin)

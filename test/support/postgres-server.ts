@@ -26,7 +26,7 @@ const run = (name, ...args) =>
     throw error.code === "ENOENT" ? new Error(`This needs PostgreSQL's ${name}: apt-get install postgresql`) : error
   })
 
-const freePort = async () => {
+export const freePort = async () => {
   const server = createServer().listen(0, "127.0.0.1")
   await once(server, "listening")
   const { port } = server.address()
