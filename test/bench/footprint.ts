@@ -1,9 +1,10 @@
+import { randomUUID } from "node:crypto"
 import { readFileSync } from "node:fs"
 import { gzipSync } from "node:zlib"
 import { startNode, startWorker } from "../support/hosts.ts"
 import { mcpOverStdio } from "../support/mcp.ts"
 import { approved, load, SPEND, spendsOn } from "./load.ts"
-import { figure, within } from "./row.ts"
+import { within } from "./row.ts"
 import { slowdownFromWaiters } from "./waiters.ts"
 
 export const residentMb = (pid) =>
@@ -62,8 +63,8 @@ export const workerFootprint = async (using) => {
     return (await server.call("GET", "/rows")).body.map((after, index) => (after - before[index]) / 200)
   }
   const ids = []
-  const [holdRows, holdBytes] = await each(async (turn) =>
-    ids.push((await post("/v1/spends", { ...SPEND, idempotency_key: `key-${turn}` })).spend_id),
+  const [holdRows, holdBytes] = await each(async () =>
+    ids.push((await post("/v1/spends", { ...SPEND, idempotency_key: randomUUID() })).spend_id),
   )
   const [settleRows, settleBytes] = await each((turn) => post(`/v1/spends/${ids[turn]}/settle`))
   const [scoreRows] = await each(() => server.call("POST", "/v1/score", { body: SPEND }))
@@ -75,11 +76,8 @@ export const workerFootprint = async (using) => {
       work: "D1 rows written for a hold on three budgets; its settle; a block; a free score",
       ours: [holdRows, settleRows, blockRows, scoreRows].map(Math.round).join("; "),
     },
-    { work: "Settled spends in the free plan's 100,000 rows a day", ours: figure(100_000 / rows, "") },
-    {
-      work: "Storage for a settled spend; spends in the free plan's 500 MB",
-      ours: `${figure(bytes / 1000, "kB")}; ${figure(500e6 / bytes, "")}`,
-    },
+    within(12, "D1 rows written for a hold and its settle", Math.round(rows), ""),
+    within(1, "Storage for a settled spend", bytes / 1000, "kB"),
   ]
 }
 

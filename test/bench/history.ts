@@ -13,7 +13,7 @@ import { clockAt } from "../../hosts/memory/clock.ts"
 import { DEFAULT_DEPLOYMENT } from "../../ports/deployment.ts"
 import { OWNER_KEY, startNode, tempFolder } from "../support/hosts.ts"
 import { interleaved, load, request, SPEND, spendsOn } from "./load.ts"
-import { atMost } from "./row.ts"
+import { atMost, latencyOf } from "./row.ts"
 
 const DAY_MS = 86_400_000
 
@@ -86,7 +86,7 @@ export const history = async (using) => {
     // Many short rounds, so that a slow second of the machine's falls on both sides.
     const latencies = await interleaved(
       25,
-      targets.map((target) => async () => (await load(target, { connections: 1, count })).medianMs),
+      targets.map((target) => async () => latencyOf((await load(target, { connections: 1, count })).times)),
     )
     return atMost(1.3, `${work} at ${sizes}`, latencies, "ms")
   }

@@ -7,7 +7,8 @@ import { scoreSpend } from "../../core/scoring/score.ts"
 import { largeDocument } from "../hosts/simulation/large-scenario.ts"
 import { launch, tempFolder } from "../support/hosts.ts"
 import { interleaved } from "./load.ts"
-import { atMost, within } from "./row.ts"
+import { releasedBin } from "./release.ts"
+import { atMost } from "./row.ts"
 
 const CEDAR_POLICY = `
   permit(principal, action, resource) when { context.cents <= 400 && context.category == "api_call" };
@@ -60,11 +61,11 @@ export const scoring = async () => {
 }
 
 export const simulation = async () => {
-  const seconds = async (scale) => {
+  const seconds = async (scale, bin) => {
     const file = join(tempFolder(), "scenario.json")
     writeFileSync(file, JSON.stringify(largeDocument(scale)))
     const startMs = performance.now()
-    const { code, stderr } = await launch(["simulate", file]).exited
+    const { code, stderr } = await launch(["simulate", file], {}, bin).exited
     if (code !== 0) throw new Error(stderr)
     return (performance.now() - startMs) / 1000
   }
@@ -72,6 +73,6 @@ export const simulation = async () => {
   const [before, whole, after] = [await seconds(0.1), await seconds(1), await seconds(0.1)]
   return [
     atMost(11, "`simulate`, 300,000 spends, against a tenth", [whole, (before + after) / 2], "s"),
-    within(60, "The same run", whole, "s"),
+    atMost(1 / 3, "The same run, against version 1.0.0", [whole, await seconds(1, releasedBin())], "s"),
   ]
 }

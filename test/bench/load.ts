@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { connect } from "node:net"
-
-export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
+import { numberIn } from "./row.ts"
 
 export const request = (method, path, { key, body, headers = {} } = {}) => {
   const text = body === undefined ? "" : JSON.stringify(body)
@@ -39,10 +38,11 @@ const isWhole = (reply) => {
 /**
  * Sends one request over and over on kept-alive loopback sockets, for `seconds` or `count` times. It is this bare because
  * it shares two cores with the server. `message` may be a function that makes each one.
- * A reply that is not a 200 containing `expected` stops the run.
+ * A reply that is not a 200 containing `expected` stops the run. Gives the milliseconds to each reply's end,
+ * and to its `expected` words.
  */
 export const load = async ({ url, message, expected }, { connections, seconds = 60, count = 1_000_000 }) => {
-  const latencies = []
+  const [times, firstTimes] = [[], []]
   const sockets = Array.from({ length: connections }, () =>
     connect({ host: "127.0.0.1", port: Number(new URL(url).port), noDelay: true }),
   )
@@ -60,11 +60,13 @@ export const load = async ({ url, message, expected }, { connections, seconds = 
       }
       socket.on("error", reject).on("close", () => reject(new Error("the server closed the connection")))
       socket.on("data", (chunk) => {
+        const begun = reply.includes(expected)
         reply += chunk.toString("latin1")
+        if (!begun && reply.includes(expected)) firstTimes.push(performance.now() - sentAtMs)
         if (!isWhole(reply)) return
         if (!reply.startsWith("HTTP/1.1 200") || !reply.includes(expected))
           return reject(new Error(`unexpected reply: ${reply.slice(0, 900)}`))
-        latencies.push(performance.now() - sentAtMs)
+        times.push(performance.now() - sentAtMs)
         next()
       })
       next()
@@ -72,20 +74,16 @@ export const load = async ({ url, message, expected }, { connections, seconds = 
   await Promise.all(sockets.map(drive)).finally(() => {
     for (const socket of sockets) socket.destroy()
   })
-  return {
-    perSecond: (latencies.length * 1000) / (performance.now() - startMs),
-    medianMs: median(latencies),
-    count: latencies.length,
-  }
+  return { perSecond: (times.length * 1000) / (performance.now() - startMs), times, firstTimes }
 }
 
-/** Runs the measurements in turn, round after round, after one round of warming up. Gives each one's median. */
+/** Runs the measurements in turn, round after round, after one round of warming up. Gives each one's middle round. */
 export const interleaved = async (rounds, measurements) => {
   const results = measurements.map(() => [])
   for (let round = 0; round <= rounds; round++) {
     for (const [index, measure] of measurements.entries()) results[index].push(await measure())
   }
-  return results.map((values) => median(values.slice(1)))
+  return results.map((values) => values.slice(1).sort((a, b) => numberIn(a) - numberIn(b))[rounds >> 1])
 }
 
 export const SPEND = {

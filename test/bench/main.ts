@@ -5,9 +5,10 @@ import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
 import { postgres } from "./postgres.ts"
+import { proxy } from "./proxy.ts"
 import { reports } from "./reports.ts"
 import { resume } from "./resume.ts"
-import { largePolicy, nodeSpends, proxy, startUp, telemetry, worker } from "./servers.ts"
+import { largePolicy, nodeSpends, startUp, telemetry, worker } from "./servers.ts"
 import { toolCall } from "./tool-call.ts"
 
 const BENCHMARKS = {

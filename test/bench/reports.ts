@@ -7,7 +7,7 @@ import Database from "libsql"
 import { OWNER_KEY, startNode } from "../support/hosts.ts"
 import { residentMb } from "./footprint.ts"
 import { interleaved, SPEND } from "./load.ts"
-import { atMost, figure, within } from "./row.ts"
+import { atMost, figure, percentile, within } from "./row.ts"
 
 const DAY_MS = 86_400_000
 
@@ -69,9 +69,9 @@ const p99During = async ({ url, key }, job) => {
   } finally {
     clearInterval(pace)
   }
-  const sorted = (await Promise.all(latencies)).sort((a, b) => a - b)
+  const times = await Promise.all(latencies)
   agent.destroy()
-  return sorted[Math.floor(sorted.length * 0.99)]
+  return percentile(0.99, times)
 }
 
 /** Reads the whole file and keeps none of it. Gives the server's memory after each quarter. */

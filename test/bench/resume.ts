@@ -2,8 +2,8 @@ import { resolve } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { COMPATIBILITY, OFFLINE, OWNER_KEY, startNode, startWorker } from "../support/hosts.ts"
 import { mcpOverStdio } from "../support/mcp.ts"
-import { approved, median, SPEND } from "./load.ts"
-import { figure } from "./row.ts"
+import { approved, SPEND } from "./load.ts"
+import { figure, median } from "./row.ts"
 
 /**
  * From sending the owner's approval to the waiting agent having its hold. The waits run side by side, each approved after

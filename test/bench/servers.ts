@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs"
 import { join, resolve } from "node:path"
-import { BIN, launch, OWNER_KEY, standIn, startNode, startWorker, tempFolder } from "../support/hosts.ts"
+import { BIN, launch, OWNER_KEY, startNode, startWorker, tempFolder } from "../support/hosts.ts"
 import { interleaved, load, request, SPEND, spendsOn, withFreshKeys } from "./load.ts"
-import { atLeast, atMost, figure } from "./row.ts"
+import { atLeast, atMost, figure, rateOf } from "./row.ts"
 
 export const baseline = (name) => resolve(`test/bench/baselines/${name}.mjs`)
 
@@ -12,7 +12,7 @@ export const startBaseline = async (name, args, env) => {
   return { url, stop: () => child.kill() && exited }
 }
 
-export const rate = (target, connections) => async () => (await load(target, { connections, seconds: 2 })).perSecond
+export const rate = (target, connections) => async () => rateOf(await load(target, { connections, seconds: 2 }))
 
 /** Servers run for months, so each is measured once its code has been compiled. */
 export const warmUp = async (targets, count) => {
@@ -53,7 +53,7 @@ export const worker = async (using) => {
   }
   return [
     atLeast(0.8, "Worker, anonymous `/v1/score`, against a bare D1 upsert", [score, upsert], "a second"),
-    atLeast(0.4, "Worker, `/v1/spends` on three budgets, against the same", [spend, upsert], "a second"),
+    atLeast(0.6, "Worker, `/v1/spends` on three budgets, against the same", [spend, upsert], "a second"),
     {
       work: "workerd's CPU for a score; for a spend (local D1 included)",
       ours: `${cpu[0]}; ${cpu[1]}`,
@@ -67,7 +67,7 @@ export const nodeSpends = async (using) => {
   const { url } = using(await startBaseline("upsert", [join(tempFolder(), "bare.db")]))
   await warmUp([spends, { ...spends, url }], 20_000)
   const rates = await interleaved(5, [rate(spends, 32), rate({ ...spends, url }, 32)])
-  return [atLeast(0.8, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
+  return [atLeast(1, "Node, `/v1/spends` on three budgets, against a bare durable upsert", rates, "a second")]
 }
 
 /** The collector drops what it is sent, so that its own work does not count. */
@@ -123,47 +123,8 @@ export const largePolicy = async (using) => {
     atMost(
       1.5,
       work,
-      rates.map((perSecond) => 1e6 / perSecond),
+      rates.map(({ value }) => 1e6 / value),
       "µs",
-    ),
-  ]
-}
-
-export const proxy = async (using) => {
-  const completion = {
-    id: "c",
-    object: "chat.completion",
-    model: "gpt-4o-mini",
-    choices: [{ index: 0, message: { role: "assistant", content: "Hello there" }, finish_reason: "stop" }],
-    usage: { prompt_tokens: 300, completion_tokens: 3, total_tokens: 303 },
-  }
-  const upstream = using(await standIn(() => upstream.requests.splice(0) && completion))
-  const ours = using(await startNode({ OPENAI_API_KEY: "sk-bench", OPENAI_UPSTREAM_URL: upstream.url }))
-  const portkey = using(await startBaseline("portkey", ["--headless"], { NODE_ENV: "production" }))
-  const { key } = await spendsOn(ours)
-  const body = {
-    model: "gpt-4o-mini",
-    max_tokens: 100,
-    messages: [{ role: "user", content: "Say hello. ".repeat(100) }],
-  }
-  const headers = { "x-portkey-provider": "openai", "x-portkey-custom-host": `${upstream.url}/v1` }
-  const target = { message: request("POST", "/v1/chat/completions", { key, body, headers }), expected: "Hello there" }
-  const latency =
-    ({ url }) =>
-    async () =>
-      (await load({ ...target, url }, { connections: 1, count: 600 })).medianMs
-  await warmUp(
-    [ours, portkey].map(({ url }) => ({ ...target, url })),
-    5000,
-  )
-  const [direct, gated, gateway] = await interleaved(5, [upstream, ours, portkey].map(latency))
-  if ((await ours.owner("GET", "/summary")).spends < 8500) throw new Error("the calls were not settled")
-  return [
-    atMost(
-      1,
-      "LLM proxy, added median latency with hold and settle, against Portkey",
-      [gated - direct, gateway - direct],
-      "ms",
     ),
   ]
 }

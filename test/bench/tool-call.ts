@@ -1,7 +1,7 @@
 import { startNode } from "../support/hosts.ts"
 import { mcpOverHttp, mcpOverStdio } from "../support/mcp.ts"
-import { interleaved, median } from "./load.ts"
-import { atMost } from "./row.ts"
+import { interleaved } from "./load.ts"
+import { added, atMost, latencyOf } from "./row.ts"
 import { baseline, startBaseline } from "./servers.ts"
 
 const [ROUNDS, CALLS, WARM_UP] = [5, 300, 3000]
@@ -27,7 +27,7 @@ export const toolCall = async (using) => {
       times.push(performance.now() - startMs)
       if (content[0].text !== "hello") throw new Error(`unexpected result: ${content[0].text}`)
     }
-    return median(times)
+    return latencyOf(times)
   }
   for (const client of clients) await latency(client, WARM_UP)()
   const [direct, gated, relayed] = await interleaved(
@@ -40,7 +40,7 @@ export const toolCall = async (using) => {
     atMost(
       2,
       "A free tool call, added median latency, against an SDK relay with no gate",
-      [gated - direct, relayed - direct],
+      [added(gated, direct), added(relayed, direct)],
       "ms",
     ),
   ]
