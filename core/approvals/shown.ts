@@ -3,7 +3,7 @@ import type { JsonObject } from "../../ports/model/fields.ts"
 import type { StoredEntry } from "../../ports/model/journal.ts"
 import type { Caller } from "../../ports/model/key.ts"
 import { isScoped } from "../access/authority.ts"
-import { withoutBudget } from "../gate/explain.ts"
+import { withoutBudget } from "../budgets/over-line.ts"
 
 /** An increase's payload, less where its budget stood. */
 export const withoutFigures = ({

@@ -1,29 +1,15 @@
 import type { Action } from "../../ports/model/action.ts"
-import type { BudgetLine } from "../../ports/model/budget.ts"
 import { formatMicros, type Micros, toUsd } from "../../ports/model/money.ts"
 import type { MerchantLookup } from "../../ports/model/score.ts"
 import type { ReasonCode, SpendRequest } from "../../ports/model/spend.ts"
 import { namedLabel } from "../budgets/labels.ts"
-import { describeLine, isUnnamed } from "../budgets/lines.ts"
-import { resetsAtMs } from "../budgets/period.ts"
-import { isoTime } from "../ledger/time.ts"
+import { isUnnamed } from "../budgets/lines.ts"
+import { overLine } from "../budgets/over-line.ts"
 import { explainScore } from "../scoring/explain.ts"
 import { type Rating, rate } from "../scoring/v1.ts"
 import { explainWallet } from "../scoring/wallet.ts"
 import type { Facts } from "./facts.ts"
 import type { GateVerdict } from "./verdict.ts"
-
-const overLine = (amount: string, line: BudgetLine): string => {
-  const { counter, remainingMicros, limitMicros } = line
-  const resets = resetsAtMs(counter)
-  const figures = `limit ${formatMicros(limitMicros)}, spent ${formatMicros(counter.spentMicros)}, held ${formatMicros(counter.heldMicros)}`
-  const reset = resets === null ? "It never resets." : `It resets at ${isoTime(resets)}.`
-  return `${amount} is more than the ${formatMicros(remainingMicros)} left in the ${describeLine(line)} (${figures}). ${reset}`
-}
-
-/** A stored reason, for a reader who may not see the budget that it names. */
-export const withoutBudget = (reason: string): string =>
-  reason.replace(/ is more than the \S+ left in the .* \(limit \$.*$/s, " is more than a budget has left.")
 
 /** Why the gate said what it did. The score's own reasons follow these. */
 const groundsOf = (
