@@ -1,7 +1,7 @@
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { type InvalidInput, invalid } from "../../ports/model/errors.ts"
-import { field, Instant, Keyword, optional, storable, TAG_KEY, Text } from "../../ports/model/fields.ts"
+import { field, Instant, Keyword, Numeric, optional, storable, TAG_KEY, Text } from "../../ports/model/fields.ts"
 import { type Dimension, FIXED_DIMENSIONS } from "../../ports/model/report.ts"
 import { GATE_SOURCES, SPEND_STATUSES } from "../../ports/model/spend.ts"
 import type { SpendFilter } from "../../ports/records.ts"
@@ -15,9 +15,9 @@ const isInstant = (text: string) => Either.isRight(Schema.decodeEither(Instant)(
 
 /** Kept as text, since a date is not yet a time until its zone is known. */
 const When = field(
-  Schema.String,
+  Numeric,
   "must be an ISO 8601 date, or a time with its offset, such as 2026-01-31 or 2026-01-31T09:00:00Z",
-  (input) => (isInstant(input) ? input.trim().toUpperCase() : undefined),
+  (input) => (isInstant(String(input)) ? String(input).trim().toUpperCase() : undefined),
 )
 
 const Month = field(Schema.String, "must be a month such as 2026-01", (input) =>
