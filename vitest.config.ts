@@ -1,6 +1,25 @@
 import { defineConfig } from "vitest/config"
 
-const onPostgres = process.env.TEST_STORE === "postgres"
+const store = process.env.TEST_STORE
+
+/** These wait out real timeouts, or start many processes. `npm test` leaves them to `npm run test:slow`. */
+const SLOW = [
+  "adapters/inbound/cli/commands",
+  "adapters/inbound/llm/endings",
+  "adapters/inbound/slack/*",
+  "adapters/outbound/chain/x402",
+  "adapters/outbound/notify/notifications",
+  "adapters/outbound/nullspend/adapter",
+  "adapters/outbound/tools/sessions",
+  "adapters/sdk/wallet/fetch",
+  "archive/commands",
+  "docs/rollout",
+  "faults/{junk,large-bodies,storage}",
+  "hosts/dev",
+  "hosts/library/entry-points",
+  "operations/{lifecycle,telemetry}",
+  "release/surface",
+].map((name) => `test/${name}.test.ts`)
 
 export default defineConfig(({ mode }) => ({
   plugins: [
@@ -10,12 +29,13 @@ export default defineConfig(({ mode }) => ({
     },
   ],
   test: {
-    include: ["test/**/*.test.ts"],
+    include: mode === "slow" ? SLOW : ["test/**/*.test.ts"],
     exclude: [
-      ...(onPostgres ? [] : ["test/postgres/**"]),
+      ...["postgres", "durable"].filter((name) => name !== store).map((name) => `test/${name}/**`),
+      ...(mode === "quick" ? SLOW : []),
       ...(mode === "extra" ? [] : ["test/browser/**", "test/package/**", "test/clients/**", "test/prometheus/**"]),
     ],
-    globalSetup: ["test/support/build.ts", ...(onPostgres ? ["test/support/postgres.ts"] : [])],
+    globalSetup: ["test/support/build.ts", ...(store === "postgres" ? ["test/support/postgres.ts"] : [])],
     testTimeout: 60_000,
     hookTimeout: 60_000,
     maxWorkers: 2,
