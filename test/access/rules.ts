@@ -10,6 +10,7 @@ export const ADMITS = {
   spend: ["agent"],
   read: PEOPLE,
   read_all: UNSCOPED,
+  "spend or read_all": ["agent", ...UNSCOPED],
   decide: ["owner", "approver", "lead"],
   configure: ["owner"],
   /** No key opens it: it takes a signature, or the dashboard's own origin. */
@@ -77,6 +78,9 @@ export const ROUTES = {
     "POST /api/cost-events",
     "POST /api/cost-events/batch",
     "GET /api/cost-events/summary",
+    "POST /v1/mcp/budget/check",
+    "POST /v1/mcp/events",
+    "POST /api/tool-costs/discover",
   ],
   read: [
     "GET /v1/admin/session",
@@ -94,6 +98,7 @@ export const ROUTES = {
     "GET /v1/admin/report",
     "GET /v1/admin/report.csv",
     "GET /v1/admin/observed",
+    "GET /v1/admin/prices/catalogue",
   ],
   read_all: [
     "GET /metrics",
@@ -101,7 +106,11 @@ export const ROUTES = {
     "GET /v1/admin/exposure",
     "GET /v1/admin/audit/stored",
     "GET /v1/admin/audit/opening",
+    "GET /v1/admin/prices",
+    "POST /v1/admin/prices/trial",
+    "GET /v1/admin/tool-servers",
   ],
+  "spend or read_all": ["GET /api/tool-costs"],
   decide: ["POST /v1/admin/actions/{id}/approve", "POST /v1/admin/actions/{id}/reject"],
   configure: [
     "POST /v1/admin/keys",
@@ -119,6 +128,10 @@ export const ROUTES = {
     "POST /v1/admin/spends/{id}/correct",
     "POST /v1/admin/clock/reset",
     "GET /v1/admin/doctor",
+    "POST /api/tool-costs",
+    "PUT /v1/admin/prices/catalogue",
+    "DELETE /v1/admin/prices/catalogue",
+    "GET /v1/admin/tool-servers/{id}",
     "GET /v1/admin/budgets/{id}/recount",
     "POST /v1/admin/budgets/{id}/recount",
     "GET /v1/admin/waitlist",

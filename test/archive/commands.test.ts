@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { Readable } from "node:stream"
 import { gunzipSync, gzipSync } from "node:zlib"
 import { expect, it, onTestFinished } from "vitest"
 import { readArchive } from "../../adapters/inbound/cli/archive-file.ts"
@@ -76,7 +77,7 @@ it("refuses a bad archive before it touches a store, and a failed export keeps t
   const [path, target] = [join(tempFolder(), "bad"), join(tempFolder(), "new")]
   for (const [contents, message] of bad) {
     writeFileSync(path, contents)
-    await expect(Array.fromAsync(readArchive(path, () => {}))).rejects.toThrow(message)
+    await expect(Readable.from(readArchive(path, () => {})).toArray()).rejects.toThrow(message)
   }
   writeFileSync(path, whole.subarray(0, -1))
   const outcome = await launch(["import", path, "--data", target]).exited

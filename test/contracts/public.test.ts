@@ -53,16 +53,18 @@ describe.each(STORES)("on $name", (store) => {
     const { port } = await openWorld(store)
     const join = (email) => port(Waitlist, (waitlist) => waitlist.join(today, 3, { email, source: null, atMs: 0 }))
     expect([await join("a"), await join("a")]).toEqual(["added", "known"])
-    expect((await times(5, (n) => join(`b${n}`))).sort()).toEqual(["added", "added", "capped", "capped", "capped"])
+    const raced = await times(5, (n) => join(`b${n}`))
+    expect(raced.toSorted()).toEqual(["added", "added", "capped", "capped", "capped"])
+    const [b, c] = raced.flatMap((outcome, n) => (outcome === "added" ? `b${n}` : []))
     expect([await join("a"), await port(Waitlist, ({ count }) => count)]).toEqual(["capped", 3])
 
     const list = (cursor) => port(Waitlist, (waitlist) => waitlist.list({ limit: 2, cursor }))
     const remove = (email) => port(Waitlist, (waitlist) => waitlist.remove(email))
     const first = await list()
-    expect(first.data).toEqual(["a", "b"].map((email) => ({ email, source: null, atMs: 0 })))
-    expect(await list(first.cursor)).toMatchObject({ data: [{ email: "c" }], cursor: null })
+    expect(first.data).toEqual(["a", b].map((email) => ({ email, source: null, atMs: 0 })))
+    expect(await list(first.cursor)).toMatchObject({ data: [{ email: c }], cursor: null })
     expect([await remove("a"), await remove("a")]).toEqual([true, false])
-    expect((await list()).data.map(({ email }) => email)).toEqual(["b", "c"])
+    expect((await list()).data.map(({ email }) => email)).toEqual([b, c])
   })
 
   it("a payment is claimed by one request at a time, and counted once", async () => {

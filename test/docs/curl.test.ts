@@ -12,7 +12,8 @@ const PAGES = [
     .map((name) => `docs/${name}`),
 ]
 
-const EXAMPLES = PAGES.flatMap((page) =>
+// That page's commands depend on each other, so rollout.test.ts runs them in order.
+const EXAMPLES = PAGES.filter((page) => page !== "docs/rollout.md").flatMap((page) =>
   [...readFileSync(page, "utf8").matchAll(/```(?:sh|bash)\n(.*?)```/gs)]
     .filter(([, script]) => /\bcurl /.test(script))
     .map(([, script]) => ({ page, script })),

@@ -58,14 +58,21 @@ const WHO_MAY = [
   [/^(POST|DELETE) \/v1\/admin\/session$/, []],
   // These only decline a WebSocket.
   [/^GET \/v1\/(responses|realtime)$/, ["nobody", "stranger", "free", "agent", "owner"]],
-  [/^\w+ \/v1\/admin\//, ["owner"]],
+  [/^GET \/v1\/admin\/sign-in/, ["nobody", "stranger", "free", "agent", "owner"]],
+  [/^\w+ \/(v1\/admin\/|metrics)/, ["owner"]],
+  // An unknown key is denied with 429 here, since NullSpend's proxy would take a 401 as consent.
+  [/^POST \/v1\/mcp\/budget\/check$/, ["stranger", "agent"]],
+  [/^POST \/(v1\/)?mcp\//, ["agent"]],
+  [/^\w+ \/(llm\/|v1\/(images|audio|conversations))/, ["agent"]],
   [/^\w+ \/v1\/(spends|chat|responses|embeddings|moderations|messages|models)/, ["agent"]],
+  [/^POST .*\/api\/tool-costs$/, ["owner"]],
+  [/^GET .*\/api\/tool-costs$/, ["agent", "owner"]],
   [/^POST \/api\/slack\/callback$/, []],
   [/^\w+ (\/nullspend-mcp)?\/api\//, ["agent"]],
   [/^POST \/v1\/wallet-allowlist$/, ["free", "agent"]],
   [/^(POST \/v1\/score|GET \/v1\/quota)$/, ["nobody", "free", "agent", "owner"]],
   [
-    /^\w+ \/(health|mcp|llms|openapi|\.well-known|v1\/(policy|keys|waitlist))/,
+    /^\w+ \/(health|ready|mcp|llms|openapi|\.well-known|v1\/(policy|keys|waitlist))/,
     ["nobody", "stranger", "free", "agent", "owner"],
   ],
 ]

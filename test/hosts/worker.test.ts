@@ -38,13 +38,13 @@ const instrumented = async (env) => {
   return { ...server, control }
 }
 
-it("makes one D1 call for a free anonymous score, and two for an approved spend", async () => {
+it("makes one D1 call for a free anonymous score, and one for an approved spend", async () => {
   const { call, control, agent } = await instrumented()
   expect([(await call("POST", "/v1/score", { body: { amount: 1 } })).status, await control()]).toEqual([200, 1])
   const { spend } = await agent({ limit: 5 })
   await spend(1)
   await control()
-  expect([(await spend(1)).verdict, await control()]).toEqual(["approve", 2])
+  expect([(await spend(1)).verdict, await control()]).toEqual(["approve", 1])
 })
 
 it("stays within 50 D1 calls for its longest waits, notifications included", async () => {

@@ -20,6 +20,7 @@ describe.each(HOSTS)("$name, with every kind of telemetry on", ({ start }) => {
     shop = await httpShop()
     proxy = await startProxy(start, {
       SPENDGATE_LOG: " Debug ",
+      SPENDGATE_MCP_WAIT_SECONDS: "0",
       SPENDGATE_UPSTREAMS: JSON.stringify({ mcp: { shop: shop.entry } }),
       WEBHOOK_URL: hook.url,
       WEBHOOK_SECRET: `whsec_${btoa("0123456789abcdef0123")}`,

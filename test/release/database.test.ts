@@ -31,6 +31,8 @@ const MADE_ID = /\b(?:chk|spd|ns_act|ns_evt|ns_bgt|bgt|key|sg_live)_([\da-f-]{8,
 const comparable = (value, { prose, items }) =>
   JSON.parse(JSON.stringify(value), (name, each) => {
     if (prose.includes(name)) return undefined
+    // The release gave the budgets at stake only while a request was pending.
+    if (each?.status === "approved" && "budgets" in each) return { ...each, budgets: [] }
     if (Array.isArray(each)) return each.filter((item) => !items.some((differs) => differs(item)))
     return typeof each === "string" ? each.replace(MADE_ID, (id, rest) => (DATABASE.includes(rest) ? id : "new")) : each
   })

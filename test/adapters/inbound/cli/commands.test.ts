@@ -134,7 +134,7 @@ describe.each(["server", "folder"])("owner commands on a %s", (target) => {
     expect(await text("budgets")).toMatch(/api_key ci +\$0\.30 +daily +\$0\.00 +\$0\.25 +\$0\.05 +strict_block/)
 
     await text(`spends correct ${spend_id} --amount 0.1 --reason discount`)
-    expect(await text("spends --key ci")).toMatch(/\$0\.10 +settled +ci +openai\.com/)
+    expect(await text("spends --key ci")).toMatch(/\$0\.10 +settled \(corrected\) +ci +openai\.com/)
 
     await text("keys freeze ci")
     expect((await spend(key, 0.1)).body.reason_codes).toContain("frozen")

@@ -26,7 +26,7 @@ describe.each(HOSTS)("on $name", ({ start }) => {
 
   it("exchanges an owner key, as pasted, for a cookie that scripts and other sites cannot use", async () => {
     const { status, body, setCookie, cookie } = await signIn(host, { key: ` ${OWNER_KEY}\r\n` })
-    expect([status, body]).toEqual([200, { key_id: "owner", label: "owner" }])
+    expect([status, body]).toMatchObject([200, { key_id: "owner", label: "owner", role: "owner" }])
     expect(setCookie).toMatch(/; Path=\/v1\/admin; HttpOnly; SameSite=Strict$/)
     expect(setCookie).not.toContain(OWNER_KEY)
     expect(await statusWith(host, `theme=dark; ${cookie}`)).toBe(200)
@@ -83,7 +83,7 @@ describe.each(HOSTS)("on $name", ({ start }) => {
   it("ends a session when its key is revoked", async () => {
     const { id, key } = await host.owner("POST", "/keys", { label: "Ada", role: "owner" })
     const { cookie } = await signIn(host, { key })
-    expect((await host.call("GET", SESSION, { headers: { cookie } })).body).toEqual({ key_id: id, label: "Ada" })
+    expect((await host.call("GET", SESSION, { headers: { cookie } })).body).toMatchObject({ key_id: id, label: "Ada" })
     await host.owner("DELETE", `/keys/${id}`)
     expect(await statusWith(host, cookie)).toBe(401)
   })

@@ -172,7 +172,7 @@ it("lets a stream finish on SIGTERM, and settles it before exiting", async () =>
   emit(response, chatChunk({ content: "Hi" }))
 
   const stopped = proxy.server.stop()
-  await vi.waitFor(() => expect(fetch(`${proxy.server.url}/health`)).rejects.toThrow(), 20_000)
+  await vi.waitFor(() => expect(proxy.server.call("GET", "/ready")).resolves.toMatchObject({ status: 503 }), 20_000)
   emit(response, { choices: [], usage: { prompt_tokens: 800, completion_tokens: 100 } }, "[DONE]").end()
   expect((await call).body).toMatch(/data: \[DONE\]\n\n$/)
   expect(await stopped).toMatchObject({ code: 0 })

@@ -12,7 +12,7 @@ import { handlerFrom } from "../../../../hosts/service/routes.ts"
 import { makeRuntime } from "../../../../hosts/service/runtime.ts"
 import { Ledger } from "../../../../ports/ledger.ts"
 import { StorageUnavailable } from "../../../../ports/model/errors.ts"
-import { Notifier } from "../../../../ports/notifier.ts"
+import { Notifier, Outbox } from "../../../../ports/notifier.ts"
 import { clientFor, OFFLINE, OWNER_KEY, standIn } from "../../../support/hosts.ts"
 import {
   ADA,
@@ -85,6 +85,10 @@ it("tells of a threshold again in the next period", async () => {
   await pay(2)
   await pay(0.5)
   await slack.showing("$2.00 spent")
+  // A day's jump during a round would end its lease, and the notice would be sent again.
+  const names = (await run(Notifier)).channels.map(({ name }) => name)
+  const waiting = Effect.flatMap(Outbox, (outbox) => outbox.waiting(names))
+  await eventually(async () => expect(await run(waiting)).toMatchObject([{ count: 0 }, { count: 0 }]))
   pass(DAY_MS)
   await pay(2.25)
   await slack.showing("$2.25 spent")

@@ -91,7 +91,7 @@ describe("the spend", () => {
     ])
     const journal = JSON.stringify(await rig.server.owner("GET", "/audit?limit=5"))
     expect(journal).toContain(`"${seller.url}/report"`)
-    expect(journal).not.toMatch(/secret|openai/)
+    expect(journal).not.toMatch(/token=|\bsecret\b|openai/)
   })
 
   it("is not made for an answer that demands no x402 payment", async () => {
