@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import type { Decision } from "../../core/gate/decision.ts"
 import { isoTime, isoTimeOrNull } from "../../core/ledger/time.ts"
 import { toUsd } from "../../ports/model/money.ts"
+import { valueIn } from "../../ports/model/report.ts"
 import {
   GATE_SOURCES,
   REASON_CODES,
@@ -118,7 +119,7 @@ export const presentSpend = (spend: Spend): typeof SpendReply.Type => ({
   source: spend.source,
   ...presentDescription(spend),
   provider: spend.usage.provider ?? null,
-  model: spend.usage.model ?? null,
+  model: valueIn(spend, "model"),
   input_tokens: spend.usage.inputTokens ?? null,
   output_tokens: spend.usage.outputTokens ?? null,
   action_id: spend.actionId,

@@ -43,6 +43,7 @@ describe.each(HOSTS)("a gated tool server on $name", ({ start }) => {
     expect(await closed(agent)).toEqual([["settled", 5, false]])
     const [spend] = await agent.spends()
     expect(spend).toMatchObject({ source: "tool", merchant: "shop.example", category: "refund", tool: "refund" })
+    expect(spend.model).toBe(null)
 
     const over = await agent.call("refund", args)
     expect(over.isError).toBe(true)
