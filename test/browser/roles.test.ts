@@ -53,6 +53,7 @@ it("gives a lead their team's inbox and spending, with no control that they cann
   const page = await open("policy", { ...PHONE, key: lead.key })
   await shows(page.getByRole("region", { name: "Spent" }), "$0.50")
   await shows(page.getByRole("main"), "1 request waiting for you")
+  expect(await page.getByRole("link", { name: /^Inbox/ }).textContent()).toBe("Inbox1")
   const { buttons, text, failed } = await tour(page)
   expect(buttons).toEqual({ ...READING, Inbox: ["Approve $6.00", "Reject"] })
   expect(failed).toEqual([])

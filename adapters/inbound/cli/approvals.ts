@@ -59,6 +59,7 @@ const card = (action: Action): Lines => {
       aligned([
         ["Id", action.id],
         ["Expires", `in ${minutesLeft} min, at ${utc(action.expires_at)}`],
+        ...labelled("Repeats", action.repeat_of ? [`${action.repeat_of}, which was rejected`] : []),
         ...labelled("Score", spend && !unknown ? [`${spend.score} of 100${penaltiesText(spend.penalties)}`] : []),
         ...labelled("Why", spend?.reasons ?? []),
         ...labelled(

@@ -25,4 +25,4 @@ export const failed = (message: string) => new CommandFailure(EXIT.failed, messa
 export const mistyped = (message: string) => new CommandFailure(EXIT.usage, message)
 
 /** What was typed, fit to quote: short, and with no key in it. */
-export const quoted = (text: string): string => `"${text.replace(/(sg_(?:live|owner)_)\w+/g, "$1…").slice(0, 80)}"`
+export const quoted = (text: string): string => `"${text.replace(/(sg_(?:live|owner|user)_)\w+/g, "$1…").slice(0, 80)}"`

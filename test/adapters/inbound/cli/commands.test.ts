@@ -78,6 +78,7 @@ describe("with no key and no folder", () => {
     ["score -5", '"-5" is negative'],
     ["score 1 --from-wallet bob", "--from-wallet: must be 0x"],
     ["connect emacs", "must be one of claude-code, claude-desktop"],
+    [`keys sg_user_${"a".repeat(64)}`, 'no command "sg_user_…"'],
     [`keys sg_owner_${"a".repeat(64)}`, 'no command "sg_owner_…"'],
   ])("names the slip in `%s`", async (args, cause) => {
     const { code, stdout, stderr } = await run(args)
@@ -162,6 +163,16 @@ describe.each(["server", "folder"])("owner commands on a %s", (target) => {
     expect((await agent.spend(3)).reason_codes).toContain("human_approved")
     const again = await run(`approvals reject ${action_id}`, env)
     expect([again.code, again.stderr]).toEqual([6, expect.stringContaining("that is final")])
+  })
+
+  it("marks a request that repeats a rejected one", async () => {
+    const agent = await server.agent()
+    const propose = async () =>
+      (await agent.post("/api/actions", { agentId: "a", actionType: "mail", payload: {} })).body.id
+    const first = await propose()
+    await text(`approvals reject ${first}`)
+    await propose()
+    expect(await text("approvals")).toMatch(new RegExp(`Repeats +${first}, which was rejected`))
   })
 
   it("lets no agent approve its own spend, with its key, a made-up one, or none", async () => {
