@@ -43,7 +43,15 @@ const tour = async (page) => {
   return { buttons, text: texts.join(), failed }
 }
 
-const READING = { Overview: [], Inbox: [], Ledger: ["Export CSV"], Journal: [], Budgets: [], Keys: [] }
+const READING = {
+  Overview: [],
+  Inbox: [],
+  Reports: ["Export CSV"],
+  Ledger: ["Export CSV"],
+  Journal: [],
+  Budgets: [],
+  Keys: [],
+}
 
 it("gives a lead their team's inbox and spending, with no control that they cannot use and no failing request", async () => {
   await company()

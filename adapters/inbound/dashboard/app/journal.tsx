@@ -6,7 +6,7 @@ import { Age } from "./figures.tsx"
 import { Await, Badge, Empty, Facts, Heading, Pager, Said } from "./layout.tsx"
 import { usePages } from "./load.ts"
 import { Only } from "./only.tsx"
-import { titleOf } from "./request-card.tsx"
+import { ActionWords, titleOf } from "./request-card.tsx"
 import { deedOf, REASONS, when, wouldHave } from "./words.ts"
 import { useMay, usePlainWords } from "./workspace.ts"
 
@@ -110,11 +110,7 @@ const Row = ({ entry }: { entry: Entry }) => {
       ) : action ? (
         <div class="opened evidence">
           <Facts facts={{ Entry: sequence, ...actionFacts(action) }} />
-          <AgentWords
-            quote={action.agent_words.summary}
-            args={action.spend?.request.tool?.arguments}
-            facts={action.spend ? requestFacts(action.spend.request) : { Payload: action.agent_words.payload }}
-          />
+          <ActionWords action={action} />
         </div>
       ) : (
         <div class="opened">

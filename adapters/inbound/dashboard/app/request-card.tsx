@@ -60,6 +60,18 @@ export const titleOf = ({ amount, spend, increase, agent_words: words }: Action)
   return increase && amount !== null ? `${usd(amount)} more budget` : words.type
 }
 
+export const ActionWords = ({ action: { spend, increase, agent_words: words } }: { action: Action }) => (
+  <AgentWords
+    quote={words.summary}
+    args={spend?.request.tool?.arguments}
+    facts={
+      spend
+        ? requestFacts(spend.request)
+        : { Agent: words.agent_id, ...(!increase && { Payload: words.payload, Metadata: words.metadata }) }
+    }
+  />
+)
+
 interface Props {
   readonly action: Action
   /** Spends that a human has approved, and that hold no money until their agents come back for them. */
@@ -151,15 +163,7 @@ export const RequestCard = ({ action, approved, children }: Props) => {
               </p>
             ))}
         </div>
-        <AgentWords
-          quote={words.summary}
-          args={spend?.request.tool?.arguments}
-          facts={
-            spend
-              ? requestFacts(spend.request)
-              : { Agent: words.agent_id, ...(!increase && { Payload: words.payload, Metadata: words.metadata }) }
-          }
-        />
+        <ActionWords action={action} />
       </div>
       {children}
     </article>
