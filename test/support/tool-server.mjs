@@ -69,7 +69,10 @@ export const toolServer = (note, crash) => {
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const { NOTES, SHOP_KEY } = process.env
-  const note = (event) => NOTES && appendFileSync(NOTES, `${JSON.stringify(event)}\n`)
+  const note = (event) => {
+    console.error(JSON.stringify(event))
+    if (NOTES) appendFileSync(NOTES, `${JSON.stringify(event)}\n`)
+  }
   console.error(`starting with ${SHOP_KEY}`)
   // A server that does not end with its input.
   if (process.argv.includes("--stubborn")) setInterval(() => {}, 1000)

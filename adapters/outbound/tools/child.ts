@@ -33,6 +33,14 @@ export const connectChild = async (
   const env = Object.fromEntries(Object.entries(secrets).map(([key, value]) => [key, Redacted.value(value)]))
   const mask = maskerFor([...Object.values(env), ...args])
   let overflowed = false
+  // Programs often print the requests that they get, and no mask can know in what form.
+  let printing: "logged" | "private" | "withheld" = "logged"
+  const printed = (line: string) => {
+    if (line === "" || printing === "withheld") return
+    if (printing === "logged") return log(line)
+    printing = "withheld"
+    log("(what it prints from here on is left out, since it may quote a call)")
+  }
   const start = () => {
     const child = new StdioClientTransport({
       command,
@@ -44,7 +52,7 @@ export const connectChild = async (
     child.onerror = ({ message }) => {
       overflowed ||= message.includes("exceeded maximum size")
     }
-    createInterface({ input: child.stderr as Readable }).on("line", (line) => mask(line) && log(mask(line)))
+    createInterface({ input: child.stderr as Readable }).on("line", (line) => printed(mask(line)))
     // Whoever closes it second must also wait for the process to end.
     const close = child.close.bind(child)
     let closing: Promise<void> | undefined
@@ -69,6 +77,7 @@ export const connectChild = async (
     request: async (method, params, exchange) => {
       if (client.transport === undefined || overflowed) throw failed(name, "has stopped")
       exchange.signal.throwIfAborted()
+      if (printing === "logged" && !method.endsWith("/list")) printing = "private"
       exchange.onSent?.()
       return send(client, method, params, exchange).catch((error) => {
         throw overflowed ? failed(name, TOO_LARGE) : failureOf(name, error, exchange.silenceMs)

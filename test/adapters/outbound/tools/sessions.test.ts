@@ -56,6 +56,13 @@ describe.concurrent("child processes", () => {
     expect(server.logs()).not.toContain(SHOP_KEY)
   })
 
+  it("keeps a call's arguments out of the log, though the process prints them", async () => {
+    const agent = await toolAgent(server, "shop")
+    await agent.use("get_echo", { card: "private-argument", ms: 100 })
+    await soon(() => expect(server.logs()).toContain("mcp shop: (what it prints from here on is left out"))
+    expect(server.logs()).not.toContain("private-argument")
+  })
+
   it("starts another after a crash or an oversize reply, and charges the call that was lost", async () => {
     const agent = await toolAgent(server, "shop")
     const { pid } = await agent.use("get_session", {})
