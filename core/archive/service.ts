@@ -5,6 +5,10 @@ import { newId } from "../../ports/model/id.ts"
 import type { Caller } from "../../ports/model/key.ts"
 import { can } from "../access/authority.ts"
 import { layerOf, type Methods, traced } from "../ledger/service.ts"
+import { ALWAYS } from "../telemetry/monitor.ts"
+
+/** None of these passes through the ledger, which logs an owner's other deeds. */
+const log = ({ id }: Caller, event: string, message: string) => Effect.logInfo(message, { event, key_id: id }, ALWAYS)
 
 const archiveFor = (owner: Caller) => Effect.zipRight(can(owner, "configure"), Archive)
 
@@ -19,10 +23,15 @@ const finish = Effect.fnUntraced(function* (owner: Caller, step: Step, last: Rea
     event: { type: "freeze.set", frozen: true },
     notices: [{ type: "freeze.set", frozen: true, key: null }],
   })
+  yield* log(owner, "import.finished", "An import finished, and spending is frozen")
 })
 
 const useCases = traced("Archives", {
-  outline: (owner: Caller) => Effect.flatMap(archiveFor(owner), (archive) => archive.outline),
+  outline: (owner: Caller) =>
+    Effect.zipLeft(
+      Effect.flatMap(archiveFor(owner), (archive) => archive.outline),
+      log(owner, "export.started", "An export started"),
+    ),
   page: (owner: Caller, table: string, after: Cells | null) =>
     Effect.flatMap(archiveFor(owner), (archive) => archive.page(table, after)),
   changes: (owner: Caller, afterSequence: number) =>
@@ -34,7 +43,10 @@ const useCases = traced("Archives", {
       ({ hasKeys, abandoned }) => !hasKeys || abandoned,
     ),
   begin: (owner: Caller, contents: Contents) =>
-    Effect.flatMap(archiveFor(owner), (archive) => archive.begin(owner.id, contents)),
+    Effect.zipLeft(
+      Effect.flatMap(archiveFor(owner), (archive) => archive.begin(owner.id, contents)),
+      log(owner, "import.started", "An import emptied the store, which approves nothing until it finishes"),
+    ),
   load: (owner: Caller, step: Step, rows: Rows) =>
     Effect.flatMap(archiveFor(owner), (archive) => archive.load(step, rows)),
   finish,

@@ -4,6 +4,7 @@ import { expect, it, onTestFinished } from "vitest"
 import { propose } from "../../core/approvals/propose.ts"
 import { launch, OWNER_KEY, tempFolder } from "../support/hosts.ts"
 import { openWorld } from "../support/stores.ts"
+import { logged } from "../support/telemetry.ts"
 import { apartFromFreezes, DAY, dump, furnish, inFolder } from "./support.ts"
 
 export const started = async (start) => {
@@ -58,6 +59,8 @@ export const roundTrip = (hosts) => {
     expect((await server.call("GET", "/api/budgets", { key: trip.secret })).status).toBe(200)
     expect((await server.call("GET", "/v1/admin/freeze", { key: trip.formerSecret })).body).toEqual({ frozen: true })
     await succeeds(["export", file], at(server))
+    for (const event of ["import.started", "import.finished", "export.started"])
+      await logged(server, { level: "info", event, key_id: "owner" })
   })
 
   it("brings every record back to a new folder, which then takes no other import", async () => {
