@@ -177,6 +177,8 @@ describe.each(SQL_STORES)("an import into $name", (store) => {
     const killed = { ...store, finish: async (...step) => late.push(...step) }
     await importInto(killed, archive)
     const half = await dump(world)
+    // The last step has one write's time, so it must be left nothing to do that grows with history.
+    expect(half.journal).toEqual((await dump(from)).journal)
     const closed = { code: "database_unavailable" }
     await expect(run(setFrozen(OWNER, false))).rejects.toMatchObject(closed)
     await expect(world.spend(from.key, 1)).rejects.toMatchObject(closed)

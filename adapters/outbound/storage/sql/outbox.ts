@@ -15,7 +15,9 @@ export const sqlOutbox = (driver: Driver) =>
             (SELECT max(sequence) FROM outbox WHERE instr(channel, ${kindOf(channel)}) = 1),
             (SELECT sequence FROM journal WHERE has_notices = 1 AND ${whole("doc ->> '$.atMs'")} < ${firstFromMs} ORDER BY sequence DESC LIMIT 1), 0), 0, 0, 0
           WHERE NOT EXISTS (SELECT 1 FROM outbox WHERE channel = ${channel})`,
+        // With no settings an import is under way, and has yet to say which of its notices were sent.
         sql`UPDATE outbox SET not_before_ms = ${untilMs} WHERE channel = ${channel} AND not_before_ms NOT BETWEEN ${nowMs + 1} AND ${nowMs + LONGEST_PAUSE_MS}
+          AND EXISTS (SELECT 1 FROM settings)
           AND EXISTS (SELECT 1 FROM journal WHERE has_notices = 1 AND journal.sequence > outbox.sequence) RETURNING sequence, sent, failures`,
         // Entries come back in one row. The first is always taken, so the outbox cannot stall.
         sql`SELECT ${joined(raw("entry"), "sequence")} AS entries FROM (

@@ -12,9 +12,6 @@ import { type ArchivedTable, fits, namesOf, TABLES, tableNamed } from "./tables.
 /** An import takes the settings' row away until it ends. No ledger, of any release, can read or commit without it. */
 const CLOSED = raw("NOT EXISTS (SELECT 1 FROM settings)")
 
-/** In place of `has_notices = 1` until the outbox is there to say which were sent. */
-const NOTICES_HELD_BACK = 2
-
 /** As JSON, even at six bytes a character, this fits in one of D1's values. */
 const JSON_LENGTH = 300_000
 
@@ -41,11 +38,6 @@ const checked = Effect.fnUntraced(function* ({ table: name, rows }: Rows, last: 
   if (!rows.every((row) => fits(table.columns, row))) return yield* invalid("rows", `must fit the columns of ${name}`)
   return table
 })
-
-const withNoticesHeldBack = ({ columns }: ArchivedTable, rows: ReadonlyArray<Cells>) => {
-  const at = columns.findIndex(({ name }) => name === "has_notices")
-  return at === -1 ? rows : rows.map((row) => (row[at] === 1 ? row.with(at, NOTICES_HELD_BACK) : row))
-}
 
 /** Aborts its batch unless the step follows, or repeats, the last one of the import that is under way. */
 const take = ({ token, step }: Step): Sql => {
@@ -133,7 +125,7 @@ export const archiveLoading = (driver: Driver): Pick<Archive["Type"], "occupancy
 
     load: Effect.fnUntraced(function* (step, rows) {
       const table = yield* checked(rows, false)
-      yield* write([take(step), ...put(table, withNoticesHeldBack(table, rows.rows))], OUT_OF_STEP)
+      yield* write([take(step), ...put(table, rows.rows)], OUT_OF_STEP)
     }),
 
     finish: Effect.fnUntraced(function* (step, last, entry) {
@@ -150,7 +142,6 @@ export const archiveLoading = (driver: Driver): Pick<Archive["Type"], "occupancy
         sql`DELETE FROM outbox`,
         sql`DELETE FROM retention`,
         ...tables.flatMap(({ table, rows }) => (table.name === "settings" ? [] : put(table, rows))),
-        sql`UPDATE journal SET has_notices = 1 WHERE has_notices = ${NOTICES_HELD_BACK}`,
         sql`INSERT INTO settings (id, version, stamp, frozen, secret, policy)
           VALUES (1, ${settingsVersion}, '', 1, (SELECT secret FROM imports), ${policy as Param})`,
         ...statementsFor({ entry: { ...entry, settingsVersion }, edit: { frozen: true } }),
