@@ -88,6 +88,7 @@ describe("a group of commits", () => {
       [use("first"), entry("d")],
       [use("repeat"), entry("d")],
       [use("other"), sql`SELECT 1 / ${0}`],
+      [sql`INSERT INTO key_uses VALUES ('twice', 0), ('twice', 1) ON CONFLICT (key_id) DO UPDATE SET at_ms = 2`],
       [use("second"), entry("e")],
       [use("last"), entry("a")],
     ]
@@ -97,6 +98,7 @@ describe("a group of commits", () => {
       "guard",
       [undefined, { sequence: 3, txid }],
       "repeat",
+      "other",
       "other",
       [undefined, { sequence: 4, txid }],
       "repeat",

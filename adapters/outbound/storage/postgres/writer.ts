@@ -18,9 +18,9 @@ const [SAVE, RELEASE, UNDO] = [raw("SAVEPOINT batch"), raw("RELEASE batch"), raw
 type Batch = ReadonlyArray<Sql>
 type Answer = ReadonlyArray<Row | undefined> | Refused
 
-/** Classes 22, 23 and 54 are a value that does not fit, a broken constraint, and a limit of size. */
+/** Classes 21, 22, 23 and 54 are a row given twice, a value that does not fit, a broken constraint, and a limit of size. */
 const refusalIn = (error: Error): Refused => {
-  if (!(error instanceof pg.DatabaseError && /^(22|23|54)/.test(error.code ?? ""))) throw error
+  if (!(error instanceof pg.DatabaseError && /^(21|22|23|54)/.test(error.code ?? ""))) throw error
   const { constraint } = error
   return new Refused(
     constraint === "guard_refused" ? "guard" : constraint === "journal_id_key" ? "repeat" : "other",
