@@ -4,9 +4,16 @@ import { spawnSync } from "node:child_process"
 const SUITES = [
   "test/postgres",
   "test/contracts",
+  "test/core/guards",
+  "test/core/notify",
+  "test/core/outages",
   "test/properties/model",
   "test/properties/reports",
+  "test/properties/retention",
+  "test/archive/stores",
   "test/hosts/story",
+  "test/hosts/doors",
+  "test/operations/telemetry",
 ]
 
 const given = process.argv.slice(2)
