@@ -10,7 +10,7 @@ const [PLAN_USES, PLAN_MS] = [50, 2000]
 
 /** Set here, whatever the server's or the role's defaults. The keepalives free the head row from a host that died. */
 const SESSION = `SET search_path = ${SCHEMA}; SET standard_conforming_strings = on; SET jit = off; SET extra_float_digits = 1;
-  SET idle_in_transaction_session_timeout = '10s';
+  SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '10s';
   SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 15000`
 
 /** One plan serves all values: the one that goes from each key to its row. */
@@ -55,9 +55,11 @@ export const connectionsFor = (url: string, { name, max, settings, withinMs, wai
   const cut = (client: pg.Client, why: string) => client.connection.stream.destroy(new Error(why))
 
   const setUp = async (client: pg.Client) => {
+    // First, since a standby answers no query at all while the default isolation is serializable.
+    await client.query(`${SESSION}; SET statement_timeout = ${withinMs}`)
     const { rows } = await client.query("SELECT pg_is_in_recovery() AS standby")
     if (rows[0].standby) throw new Error("that server is a standby, and SpendGate needs the primary")
-    await client.query(`${SESSION}; SET statement_timeout = ${withinMs}; ${settings}`)
+    await client.query(settings)
     prepare?.(client)
   }
 
