@@ -140,6 +140,8 @@ CREATE TABLE receipts (
   ref text COLLATE "C" NOT NULL,
   PRIMARY KEY (key_id, name)
 );
+-- One key may have nearly all of them. Going by the average, the planner would read all of a key's to find one.
+ALTER TABLE receipts ALTER key_id SET (n_distinct = 1);
 
 CREATE TABLE journal (
   sequence bigint PRIMARY KEY DEFAULT next_entry(),
