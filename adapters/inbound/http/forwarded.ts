@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { bodyCutOff, type Incoming, SMALL_BODY, tooLarge } from "./message.ts"
+import { bodyCutOff, type Incoming, type Reply, SMALL_BODY, tooLarge } from "./message.ts"
 
 type Body = Uint8Array<ArrayBuffer> | "BodyTooLarge" | "InvalidInput"
 
@@ -36,3 +36,39 @@ export const incomingOf = ({ headers, body, ...request }: Forwarded): Incoming =
       },
     ),
 })
+
+/**
+ * A stream that is called for, a chunk at a time. RPC's own streams read ahead and do not pass a cancellation on, so a
+ * wait whose client had left would go on, and use up its approval.
+ */
+interface Pulled {
+  readonly next: () => Promise<Uint8Array | undefined>
+  readonly cancel: () => Promise<void>
+}
+
+export interface Returned extends Omit<Reply, "body"> {
+  readonly body: Exclude<Reply["body"], ReadableStream>
+  readonly stream?: Pulled
+}
+
+export const returnedFrom = ({ body, ...reply }: Reply): Returned => {
+  if (!(body instanceof ReadableStream)) return { ...reply, body }
+  const reader = body.getReader()
+  const cancel = () => reader.cancel().catch(() => {})
+  // workerd may end the caller's request without cancelling its reply. RPC then disposes of what that request held.
+  const next = Object.assign(async () => (await reader.read()).value, { [Symbol.dispose]: cancel })
+  return { ...reply, body: null, stream: { next, cancel } }
+}
+
+export const replyOf = ({ stream, ...reply }: Returned): Reply => {
+  if (stream === undefined) return reply
+  const body = new ReadableStream<Uint8Array>({
+    pull: async (controller) => {
+      const chunk = await stream.next()
+      if (chunk === undefined) controller.close()
+      else controller.enqueue(chunk)
+    },
+    cancel: () => stream.cancel(),
+  })
+  return { ...reply, body }
+}

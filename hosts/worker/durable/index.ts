@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { workerAssets } from "../../../adapters/inbound/dashboard/worker-assets.ts"
-import { forwardedFrom } from "../../../adapters/inbound/http/forwarded.ts"
+import { forwardedFrom, replyOf } from "../../../adapters/inbound/http/forwarded.ts"
 import { callUntilInterrupted } from "../../../adapters/inbound/http/hang-ups.ts"
 import type { Route } from "../../../adapters/inbound/http/route.ts"
 import { remoteStorage } from "../../../adapters/outbound/storage/durable/remote.ts"
@@ -33,7 +33,7 @@ export default workerOn((env: Bindings) => {
   const forward: Route["handle"] = (incoming) =>
     Effect.flatMap(forwardedFrom(incoming), (request) =>
       callUntilInterrupted(connect, (gate, callId) => gate.serve(callId, request)),
-    )
+    ).pipe(Effect.map(replyOf))
   const service = configure(env, storage)
   return {
     ...service,

@@ -2,9 +2,8 @@ import { DurableObject } from "cloudflare:workers"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
 import * as Schedule from "effect/Schedule"
-import { type Forwarded, incomingOf } from "../../../adapters/inbound/http/forwarded.ts"
+import { type Forwarded, incomingOf, type Returned, returnedFrom } from "../../../adapters/inbound/http/forwarded.ts"
 import { interruptibleCalls } from "../../../adapters/inbound/http/hang-ups.ts"
-import type { Reply } from "../../../adapters/inbound/http/message.ts"
 import type { Execution } from "../../../adapters/inbound/http/worker-server.ts"
 import { type ObjectStorage, objectDriver } from "../../../adapters/outbound/storage/durable/driver.ts"
 import { answerQuery, type Query, type QueryOutcome } from "../../../adapters/outbound/storage/durable/remote.ts"
@@ -49,8 +48,8 @@ export class GateObject extends DurableObject {
     this.#gate = start(state, env)
   }
 
-  serve(callId: string, request: Forwarded): Promise<Reply> {
-    return this.#gate.calls.run(callId, this.#gate.handler(incomingOf(request)))
+  serve(callId: string, request: Forwarded): Promise<Returned> {
+    return this.#gate.calls.run(callId, Effect.map(this.#gate.handler(incomingOf(request)), returnedFrom))
   }
 
   query(query: Query): Promise<QueryOutcome> {
