@@ -160,7 +160,7 @@ describe.each(NOTIFYING_HOSTS)("people who decide, on $name", ({ start }) => {
     await person(host, { role: "owner", label: "boss", tags: ML, expires_at: inDays(1) })
     const told = (path) => hooked(path).flatMap(({ type, data }) => (type === "key.expiring" ? [data.key.label] : []))
     // Node sweeps a second after it starts, so a second server on the folder stands in for the next hour.
-    if (host.folder)
+    if (!host.miniflare)
       onTestFinished(
         await startNode({}, { folder: host.folder }).then(
           ({ stop }) =>

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Readable } from "node:stream"
 import { gunzipSync, gzipSync } from "node:zlib"
-import { expect, it, onTestFinished } from "vitest"
+import { describe, expect, it, onTestFinished } from "vitest"
 import { readArchive } from "../../adapters/inbound/cli/archive-file.ts"
 import { SYSTEM } from "../../core/ledger/transact.ts"
 import { queryOn, recount } from "../faults/recount.ts"
@@ -11,7 +11,7 @@ import { openWorld } from "../support/stores.ts"
 import { at, roundTrip, started, succeeds } from "./round-trip.ts"
 import { archivesOf, exportFrom, furnish, importInto, inFolder } from "./support.ts"
 
-roundTrip(HOSTS)
+describe(`an archive that goes through ${HOSTS.map(({ name }) => name).join(" and ")}`, () => void roundTrip(HOSTS))
 
 it("a folder whose import was cut short does not serve, and takes the import again with no key", async () => {
   const [from, folder, file] = [tempFolder(), tempFolder(), join(tempFolder(), "backup.jsonl.gz")]

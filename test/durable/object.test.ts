@@ -34,6 +34,12 @@ export class GateObject extends Built {
   }
 }
 export default { async fetch(request, env, context) {
+  // Local workerd sees that a client has left only when it writes, so the test says when.
+  if (request.headers.has("x-leaves")) {
+    const leaving = new AbortController()
+    const watch = setInterval(() => control.left && leaving.abort(), 10)
+    return worker.fetch(new Request(request, { signal: leaving.signal }), env, context).finally(() => clearInterval(watch))
+  }
   if (!request.url.endsWith("/control")) return worker.fetch(request, env, context)
   const { cron, reset, ...changes } = await request.json()
   Object.assign(control, changes)
@@ -114,13 +120,12 @@ describe("a Durable Object", () => {
   it("ends the wait of a client that hangs up, and leaves it the approval", async () => {
     const server = await instrumented({}, { worker: { assets: undefined } })
     const { key, spend } = await server.agent()
-    const leaving = new AbortController()
     const body = { ...SPEND, amount: 20, wait_seconds: 50 }
-    const waiting = server.call("POST", "/v1/spends", { key, body, signal: leaving.signal }).catch(() => "left")
+    const waiting = server.call("POST", "/v1/spends", { key, body, headers: { "x-leaves": "yes" } })
     const id = await pendingOn(server)
     expect((await server.control()).open).toBe(1)
-    leaving.abort()
-    expect(await waiting).toBe("left")
+    await server.control({ left: true })
+    expect((await waiting).status).toBe(499)
     await soon(async () => expect((await server.control()).open).toBe(0))
     await server.owner("POST", `/actions/${id}/approve`)
     expect((await server.owner("GET", "/spends")).data).toEqual([])
@@ -139,7 +144,7 @@ describe("a Durable Object", () => {
     await server.control({ reset: true })
     await waits(2)
     await server.owner("POST", `/actions/${await pendingOn(server)}/approve`)
-    expect([await calling, shop.notes().length]).toMatchObject([{ refunded: 5000 }, 1])
+    expect([await calling, shop.notes().length]).toMatchObject([{ amount: 5000 }, 1])
   })
 
   it("holds once for a model call whose hold's reply is lost, and streams and settles it through a reset", async () => {

@@ -7,9 +7,16 @@ import { queryAt } from "../support/postgres-server.ts"
 /** `npm run test:faults` runs the long form of each test, and `npm test` the short one. */
 export const LONG = import.meta.env.MODE === "extra"
 
-/** Reads rows from a data folder, from Postgres, or from a Worker's D1. */
+/** Reads rows from a data folder, from Postgres, or from a Worker's Durable Object or D1. */
 export const queryOn = (server) => async (text) => {
   if (server.database) return queryAt(server.database, `SET search_path = spendgate; ${text}`)
+  if (server.miniflare && server.folder) {
+    const objects = await server.miniflare.getDurableObjectNamespace("GATE")
+    const { rows } = await objects
+      .get(objects.idFromName("gate"))
+      .query({ kind: "read", statements: [{ text, params: [] }] })
+    return rows[0]
+  }
   if (server.miniflare) return (await (await server.miniflare.getD1Database("DB")).prepare(text).all()).results
   const database = new Database(join(server.folder, "spendgate.db"))
   try {

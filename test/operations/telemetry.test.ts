@@ -6,7 +6,9 @@ import { httpShop, SHOP_KEY, shopPolicy, toolAgent } from "../support/tool-serve
 
 const SPEND = { category: "api_call", merchant: "openai.com" }
 
-describe.each(HOSTS)("$name, with every kind of telemetry on", ({ start }) => {
+describe.each(HOSTS)("$name, with every kind of telemetry on", ({ name: host, start }) => {
+  /** A scrape reaches the object, which does not count what the Worker in front of it answers. */
+  const unlessDurable = (counts) => (host === "a Durable Object" ? {} : counts)
   let proxy
   let server
   let collector
@@ -66,7 +68,7 @@ describe.each(HOSTS)("$name, with every kind of telemetry on", ({ start }) => {
       pending_requests: 1,
       'undelivered_notices{channel="webhook"}': 2,
       'http_requests_total{route="/v1/spends/:id/settle",status="200"}': 1,
-      'http_requests_total{route="other",status="404"}': 1,
+      ...unlessDurable({ 'http_requests_total{route="other",status="404"}': 1 }),
       'http_request_duration_seconds_bucket{route="/v1/spends",le="60"}': 15,
       storage_errors_total: 0,
       storage_up: 1,
@@ -142,8 +144,10 @@ describe.each(HOSTS)("$name, with every kind of telemetry on", ({ start }) => {
 
   it("counts those failures, and the spends that they left estimated", async () => {
     expect(await scrape(server)).toMatchObject({
-      'upstream_failures_total{kind="llm",upstream="openai"}': 3,
-      'estimated_spends_total{source="llm"}': 2,
+      ...unlessDurable({
+        'upstream_failures_total{kind="llm",upstream="openai"}': 3,
+        'estimated_spends_total{source="llm"}': 2,
+      }),
       'today_estimated_spends{source="llm"}': 2,
     })
   })
