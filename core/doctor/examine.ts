@@ -8,6 +8,7 @@ import { sumMeasures } from "../../ports/model/totals.ts"
 import { Notifier, Outbox } from "../../ports/notifier.ts"
 import { Records } from "../../ports/records.ts"
 import { can } from "../access/authority.ts"
+import { observedSources } from "../gate/facts.ts"
 import { DAY_MS, HOUR_MS, isoTime, utcDay } from "../ledger/time.ts"
 import { clockIsAhead, type Moment, observe } from "../ledger/transact.ts"
 import { catalogues } from "../prices/catalogue.ts"
@@ -18,6 +19,9 @@ import { type Finding, failing, orFine, warning } from "./finding.ts"
 const settings = Effect.fnUntraced(function* ({ standing }: Moment) {
   const { frozen, policy } = standing.settings
   const unlinked = (yield* Deployment).publicUrl === null && (yield* Notifier).channels.length > 0
+  const observed = (yield* (yield* Records).keys).some(
+    (key) => key.role === "agent" && key.revokedAtMs === null && observedSources(policy, key).includes("llm"),
+  )
   return orFine("settings", "They are valid, and the gate is enforcing.", [
     frozen && warning("settings", "All spending is frozen.", "Run `spendgate freeze off` to let it resume."),
     policy.mode === "observe" &&
@@ -30,7 +34,9 @@ const settings = Effect.fnUntraced(function* ({ standing }: Moment) {
       warning(
         "settings",
         "Some key can make model calls with no limit.",
-        "Run `spendgate budgets create --limit 50 --reset-interval daily`, with a limit of your own.",
+        observed
+          ? "No budget binds a key that is only observed. Take it, or the policy, out of observe mode."
+          : "Run `spendgate budgets create --limit 50 --reset-interval daily`, with a limit of your own.",
       ),
     unlinked && warning("settings", "Notices have no link to the dashboard.", "Set PUBLIC_URL."),
   ])

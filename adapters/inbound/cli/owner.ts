@@ -35,6 +35,11 @@ const advising = (advice: Readonly<Record<string, string>>) => (error: unknown) 
   throw new SpendGateError(error.status, error.code, `${error.message} ${advice[error.code]}`)
 }
 
+/** A store has no network in front of it: what stopped the call, such as a bad setting, is the thing to report. */
+const withItsCause = (error: unknown) => {
+  throw error instanceof SpendGateError && error.code === "unreachable" ? error.cause : error
+}
+
 /** The warnings of any reply go to standard error, once each, so that no command can forget them. */
 const warningCall = (options: ClientOptions): Call => {
   const call = makeCall(options)
@@ -77,11 +82,13 @@ export const asOwner = async <A>(host: Host, target: Target, use: Use<A>): Promi
   return host.using(target.store, async (local) => {
     // An approver's or a viewer's key is stored, even where no owner's is.
     if (!host.ownerKey()?.startsWith("sg_user_")) await requireStoredOwner(local, target.store)
-    return connect({ url: "", key: await ownerKey(host), fetch: local.fetch }).catch(
-      advising({
-        invalid_api_key: `Only owner keys stored in ${target.store} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
-      }),
-    )
+    return connect({ url: "", key: await ownerKey(host), fetch: local.fetch })
+      .catch(withItsCause)
+      .catch(
+        advising({
+          invalid_api_key: `Only owner keys stored in ${target.store} work here. For a key that a server was started with, set SPENDGATE_URL. To replace a lost key, run \`spendgate keys create --role owner\` at a terminal.`,
+        }),
+      )
   })
 }
 

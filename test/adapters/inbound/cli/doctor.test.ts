@@ -36,6 +36,22 @@ it("finds a counter that is not the sum of its spends, and recounts it", async (
   expect((await agent.spend(3.5, { customer: "acme" })).reason_codes).toEqual(["over_budget"])
 })
 
+it("does not prescribe a budget for calls that are unlimited because they are only observed", async () => {
+  const server = await start()
+  await server.agent({ limit: 5, mode: "observe" })
+  expect((await server.doctor()).stdout).toMatch(/no limit\.\n.*out of observe mode/)
+})
+
+it("names a bad setting when it acts on a folder", async () => {
+  const server = await start()
+  const { key } = await server.owner("POST", "/keys", { label: "me", role: "owner" })
+  for (const command of ["doctor", "tools"]) {
+    const env = { SPENDGATE_OWNER_KEY: key, SPENDGATE_UPSTREAMS: '{"llm": {"local": {}}}' }
+    const { code, stdout, stderr } = await launch([command, "--data", server.folder], env).exited
+    expect([code, stdout + stderr]).toEqual([1, expect.stringContaining("SPENDGATE_UPSTREAMS")])
+  }
+})
+
 it("says what is wrong with the settings, clock, upstreams and channels, and shows no key", async () => {
   const provider = await standIn((request, response) =>
     request.headers.authorization === "Bearer sk-good" && request.url === "/v1/models"

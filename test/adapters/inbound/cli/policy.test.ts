@@ -64,6 +64,13 @@ describe("on files alone", () => {
     expect([code, stderr]).toEqual([1, expect.stringContaining("file.json: rules[0].effect: must be one of")])
   })
 
+  it("gives the line of a stray comma, and of a key that is given twice", async () => {
+    const comma = await policy(["verify", saved('{\n"rules": [], // none\n}')])
+    expect([comma.code, comma.stderr]).toEqual([1, expect.stringContaining("line 3: nothing follows the last comma")])
+    const twice = await policy(["verify", saved(`{"rules": [${JSON.stringify(LAX)}],\n"rules": []}`)])
+    expect([twice.code, twice.stderr]).toEqual([0, expect.stringContaining('line 2: "rules" is given twice')])
+  })
+
   it("lists loosenings first, and exits 1 on a change only if asked", async () => {
     const old = saved({ rules: [] })
     const next = saved({ rules: [{ name: "no ads", effect: "block", category: "ads" }, LAX] })
