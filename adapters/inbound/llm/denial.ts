@@ -107,6 +107,9 @@ export const denialOf = (decision: Decision, quote: Quote, origin: string): Refu
       size.outputCap === null &&
         refusedBy.length > 0 &&
         `The call sets no output cap, so ${mostOutputTokens(policy, size)} output tokens were assumed. A lower cap holds less.`,
+      line !== undefined &&
+        neededMicros < amountMicros &&
+        `Even with its output cap lowered, it needs ${formatMicros(neededMicros)}.`,
       ...(tooSmall ? neverFits(tooSmall, quote, neededMicros) : decision.reasons),
       !tooSmall && fitWouldHelp && `An owner can have the call's output cap lowered to fit: ${FIT}`,
       asked && `An owner can approve ${actionId} ${where}. Then send the call again.`,

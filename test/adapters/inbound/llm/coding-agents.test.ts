@@ -38,7 +38,11 @@ it("gives each coding agent its own status, with the link first, and other clien
 it.each([
   ["as_sent", 50, "never fit the minutely budget .* lowered to fit: spendgate policy update --output-cap fit$"],
   ["as_sent", 40, "never fit .* at least \\$100.00: spendgate budgets update \\S+ --limit 100$"],
-  ["fit", 40, "never fit .* at least \\$40.96: spendgate budgets update \\S+ --limit 41$"],
+  [
+    "fit",
+    40,
+    "lowered, it needs \\$40.96\\. It can never fit .* at least \\$40.96: spendgate budgets update \\S+ --limit 41$",
+  ],
 ])("says that a call can never fit, and what mends that: %s, $%d", async (output_cap, limit, told) => {
   await proxy.setPolicy({ output_cap })
   const { status, headers, body } = await message(await proxy.agent({ limit, reset_interval: "minutely" }))
