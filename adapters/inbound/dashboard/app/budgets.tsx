@@ -13,6 +13,7 @@ import { useLoad } from "./load.ts"
 import { Only } from "./only.tsx"
 import { Warnings } from "./warnings.tsx"
 import { count, entityNoun, isEach, OVER_LIMIT, UNNAMED } from "./words.ts"
+import { useMay } from "./workspace.ts"
 import { zone } from "./zone.ts"
 
 const GONE = "Someone has deleted this budget."
@@ -99,6 +100,7 @@ const Card = ({ budget }: { budget: Budget }) => {
 
 export const Budgets = () => {
   const loaded = useLoad(allBudgets, "", 15_000, { rowsIn: rowsOfBudgets, keptAs: "budgets" })
+  const readsAll = useMay("read_all")
   return (
     <>
       <Heading title="Budgets" lead="A spend must fit every budget that it falls under.">
@@ -129,7 +131,7 @@ export const Budgets = () => {
               ))}
             </div>
           ) : (
-            <Empty icon="budgets" title="No budgets yet">
+            <Empty icon="budgets" title={readsAll ? "No budgets yet" : "No budget counts your scope alone"}>
               <Only may="configure">
                 <p class="muted">
                   Start with a monthly budget for the whole organisation. It covers every key, and model calls too.

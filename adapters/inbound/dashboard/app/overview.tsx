@@ -137,7 +137,8 @@ export const Overview = () => {
     rowsIn: ({ daily, budgets }) => rowsRead((1 + SHARES.length) * daily.total.count) + rowsOfBudgets(budgets) + 50,
     keptAs: "overview",
   })
-  const { frozen, pending, modelCallsUnlimited } = useWorkspace()
+  const { frozen, keys, observing, pending, modelCallsUnlimited } = useWorkspace()
+  const observed = observing || keys.value?.some(({ mode, revoked_at }) => mode === "observe" && revoked_at === null)
   const [configures, readsAll] = [useMay("configure"), useMay("read_all")]
   const waiting = pending.value?.filter(({ beyond_you }) => !beyond_you).length ?? 0
   return (
@@ -164,10 +165,10 @@ export const Overview = () => {
             {modelCallsUnlimited && (
               <p class="notice warn spread">
                 <span>
-                  <b>Model calls have no budget.</b> Calls through the LLM proxy are unlimited until a budget that
-                  blocks or asks covers them.
+                  <b>Model calls have no {observed && "enforced "}budget.</b> Calls through the LLM proxy are unlimited
+                  until a budget that blocks or asks covers them{observed && ", and they are no longer only observed"}.
                 </span>
-                {configures && <a href="#/budgets">Set one</a>}
+                {configures && !observed && <a href="#/budgets">Set one</a>}
               </p>
             )}
             <div class={readsAll ? "stats" : "stats two"}>
