@@ -30,7 +30,13 @@ const REPORTS = [
   "/report?group_by=day,key,model",
 ]
 
-const recordsOf = async (world) => ({ ...apartFromFreezes(await dump(world)), key_uses: [] })
+const TRIP_ENDS_MS = Date.now() + 600_000
+
+/** Without the counters of ended periods, which the sweep of any server on the way may drop. */
+const recordsOf = async (world) => {
+  const { counters, ...records } = apartFromFreezes(await dump(world))
+  return { ...records, key_uses: [], counters: counters.filter(([, , , endMs]) => endMs > TRIP_ENDS_MS) }
+}
 
 /** Declares a test for each leg: from a folder, through these servers in turn, and back. Gives what the legs share. */
 export const roundTrip = (hosts) => {
