@@ -8,7 +8,8 @@ const PEERS = "dist/bench/peers"
 if (!existsSync(`${PEERS}/node_modules/.package-lock.json`)) {
   mkdirSync(PEERS, { recursive: true })
   writeFileSync(`${PEERS}/package.json`, '{"private":true}')
-  const peers = ["@cedar-policy/cedar-wasm@4.13.0", "@portkey-ai/gateway@1.15.2"]
+  // With a later @hono/node-server, Portkey answers every stream with a 500.
+  const peers = ["@cedar-policy/cedar-wasm@4.13.0", "@portkey-ai/gateway@1.15.2", "@hono/node-server@1.14.1"]
   execFileSync("npm", ["install", "--ignore-scripts", "--no-audit", "--no-fund", ...peers], {
     cwd: PEERS,
     stdio: "inherit",
