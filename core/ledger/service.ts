@@ -1,6 +1,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as FiberRef from "effect/FiberRef"
 import * as Layer from "effect/Layer"
+import type * as Tracer from "effect/Tracer"
 
 type UseCase = (...args: never) => Effect.Effect<unknown, unknown, unknown>
 type UseCases = Readonly<Record<string, UseCase>>
@@ -17,11 +19,19 @@ type Needs<U extends UseCases> = Effect.Effect.Context<ReturnType<U[keyof U]>>
 const wrapEach = <W>(useCases: UseCases, wrap: (useCase: UseCase, name: string) => UseCase) =>
   Object.fromEntries(Object.entries(useCases).map(([name, useCase]) => [name, wrap(useCase, name)])) as W
 
-/** One span for each use case. Capturing a stack for it would cost ten times as much. */
+/** Effect's own span costs nearly as much with tracing off as on, and capturing a stack for it ten times that. */
+export const spanned = <A, E, R>(name: string, work: () => Effect.Effect<A, E, R>, options?: Tracer.SpanOptions) =>
+  Effect.withFiberRuntime<A, E, R>((fiber) =>
+    fiber.getFiberRef(FiberRef.currentTracerEnabled)
+      ? Effect.withSpan(Effect.suspend(work), name, { captureStackTrace: false, ...options })
+      : work(),
+  )
+
+/** One span for each use case. */
 export const traced = <U extends UseCases>(service: string, useCases: U): U =>
   wrapEach(useCases, (useCase, name) => {
-    const span = Effect.withSpan(`${service}.${name}`, { captureStackTrace: false })
-    return (...args) => span(Effect.suspend(() => useCase(...args)))
+    const spanName = `${service}.${name}`
+    return (...args) => spanned(spanName, () => useCase(...args))
   })
 
 /** Only the named ports are kept, so what belongs to one request, such as its span, stays the caller's. */
@@ -37,14 +47,17 @@ export const layerOf = <Id, S, U extends UseCases, const Ports extends ReadonlyA
   Layer.effect(
     tag,
     Effect.contextWith((all: Context.Context<Needs<U>>) => {
-      const kept = Context.unsafeMake(
-        new Map([...all.unsafeMap].filter(([key]) => ports.some((port) => port.key === key))),
-      )
+      const own = [...all.unsafeMap].filter(([key]) => ports.some((port) => port.key === key))
+      const kept = Context.unsafeMake(new Map(own))
+      // In a server the caller has these very ports, and providing them again would copy its whole context.
+      const areIn = ({ unsafeMap }: Context.Context<never>) => own.every(([key, port]) => unsafeMap.get(key) === port)
       return wrapEach<S>(
         useCases,
         (useCase) =>
           (...args) =>
-            Effect.provide(useCase(...args), kept),
+            Effect.withFiberRuntime(({ currentContext }) =>
+              areIn(currentContext) ? useCase(...args) : Effect.provide(useCase(...args), kept),
+            ),
       )
     }),
   )

@@ -57,39 +57,46 @@ const close = (agent: ApiKey, spendId: string, outcome: Outcome | null, later: b
   )
 }
 
+type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+const lifecycle = Effect.fnUntraced(function* <A, E, R, R2>(
+  restore: Restore,
+  agent: ApiKey,
+  request: SpendRequest,
+  job: Job<A, E, R, R2>,
+) {
+  let taken: string | null = null
+  const onHold = (spendId: string) => {
+    taken = spendId
+  }
+  const decision = yield* Effect.onInterrupt(restore(gate.authorize(agent, request, { ...job, onHold })), () =>
+    taken === null ? Effect.void : close(agent, taken, RELEASED, false),
+  )
+  const { spendId, replayed } = decision
+  if (spendId === null || (replayed && !job.idempotent)) return yield* new NotHeld({ decision })
+
+  const held = { ...decision, spendId }
+  let began = false
+  const finish = (exit: Exit.Exit<A, E>) =>
+    Effect.flatMap(began ? job.outcome(exit, held) : Effect.succeed(replayed ? null : RELEASED), (outcome) =>
+      close(agent, spendId, outcome, job.closesLater === true),
+    )
+  const work = restore(
+    Effect.suspend(() => {
+      began = true
+      return job.work(held)
+    }),
+  )
+  if (!job.closesLater) return yield* Effect.onExit(work, finish)
+  // Begun with the hold, so that the host knows from now on that there is a close to wait for.
+  const ended = yield* Deferred.make<Exit.Exit<A, E>>()
+  yield* inBackground(Effect.flatMap(Deferred.await(ended), finish))
+  return yield* Effect.onExit(work, (exit) => Deferred.succeed(ended, exit))
+})
+
 /**
  * Hold, run, settle: the one lifecycle of every enforced call. Wherever it is interrupted, a hold whose work never
  * began is released, and one whose work did is closed by the job's `outcome`.
  */
 export const run = <A, E, R, R2 = never>(agent: ApiKey, request: SpendRequest, job: Job<A, E, R, R2>) =>
-  Effect.uninterruptibleMask((restore) =>
-    Effect.gen(function* () {
-      let taken: string | null = null
-      const onHold = (spendId: string) => {
-        taken = spendId
-      }
-      const decision = yield* Effect.onInterrupt(restore(gate.authorize(agent, request, { ...job, onHold })), () =>
-        taken === null ? Effect.void : close(agent, taken, RELEASED, false),
-      )
-      const { spendId, replayed } = decision
-      if (spendId === null || (replayed && !job.idempotent)) return yield* new NotHeld({ decision })
-
-      const held = { ...decision, spendId }
-      let began = false
-      const finish = (exit: Exit.Exit<A, E>) =>
-        Effect.flatMap(began ? job.outcome(exit, held) : Effect.succeed(replayed ? null : RELEASED), (outcome) =>
-          close(agent, spendId, outcome, job.closesLater === true),
-        )
-      const work = restore(
-        Effect.suspend(() => {
-          began = true
-          return job.work(held)
-        }),
-      )
-      if (!job.closesLater) return yield* Effect.onExit(work, finish)
-      // Begun with the hold, so that the host knows from now on that there is a close to wait for.
-      const ended = yield* Deferred.make<Exit.Exit<A, E>>()
-      yield* inBackground(Effect.flatMap(Deferred.await(ended), finish))
-      return yield* Effect.onExit(work, (exit) => Deferred.succeed(ended, exit))
-    }),
-  )
+  Effect.uninterruptibleMask((restore) => lifecycle(restore, agent, request, job))

@@ -5,6 +5,7 @@ import type * as Tracer from "effect/Tracer"
 import { toUsd } from "../../ports/model/money.ts"
 import type { Product } from "../../ports/prices.ts"
 import type { Outcome } from "../gate/close.ts"
+import { spanned } from "../ledger/service.ts"
 
 // The attributes are those of OpenTelemetry's GenAI conventions, without the ones that hold content.
 
@@ -46,10 +47,9 @@ export const endModelSpan = (span: Tracer.Span, outcome: Outcome, failed: boolea
     span.end(now, Exit.void)
   })
 
-export const withToolSpan = (server: string, tool: string, spendId: string) =>
-  Effect.withSpan(`execute_tool ${tool}`, {
+export const withToolSpan = <A, E, R>(server: string, tool: string, spendId: string, call: Effect.Effect<A, E, R>) =>
+  spanned(`execute_tool ${tool}`, () => call, {
     kind: "client",
-    captureStackTrace: false,
     attributes: {
       "gen_ai.operation.name": "execute_tool",
       "gen_ai.tool.name": tool,

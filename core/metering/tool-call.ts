@@ -33,7 +33,7 @@ export const callTool = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, cal
     waitMs: call.waitMs,
     onWait: call.onWait,
     closesLater: true,
-    work: (held) => withToolSpan(call.server.name, call.name, held.spendId)(call.send(held, onSent)),
+    work: (held) => withToolSpan(call.server.name, call.name, held.spendId, call.send(held, onSent)),
     outcome: (exit, { amountUnknown, checkedAtMs }) =>
       Effect.map(Clock.currentTimeMillis, (nowMs): Outcome => {
         if (!sent && Exit.isFailure(exit)) return { status: "released" }

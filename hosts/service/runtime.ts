@@ -63,6 +63,8 @@ export const makeRuntime = (
     Layer.succeed(Deployment, deployment),
     Layer.succeed(Monitor, makeActivity()),
     layerLog,
+    // Turned on again for each request that is traced.
+    Layer.setTracerEnabled(false),
   )
   const ports = Layer.effect(Ledger, notifyingLedger).pipe(
     Layer.provide(Layer.effect(Ledger, watchedLedger)),

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Tracer from "effect/Tracer"
+import { spanned } from "../../../core/ledger/service.ts"
 import { Monitor } from "../../../core/telemetry/monitor.ts"
 import type { Incoming, Reply } from "./message.ts"
 
@@ -60,5 +61,6 @@ export const watched = <R>(
   )
   if (!traced) return parent === undefined ? counted : Effect.withParentSpan(counted, parent)
   const name = `${incoming.method} ${route}`
-  return tracing.exporting(Effect.withSpan(counted, name, { kind: "server", parent, captureStackTrace: false }))
+  const spanning = spanned(name, () => counted, { kind: "server", parent })
+  return tracing.exporting(Effect.withTracerEnabled(spanning, true))
 }

@@ -40,12 +40,18 @@ const bodyOf = (given: Bytes): Body => {
   }
 }
 
+interface Lease {
+  readonly keyId: string
+  readonly untilMs: number
+  bytes: number
+}
+
 /**
  * Bounds the bytes of the bodies that are in memory at once. A request waits for room before its body is read. It waits
  * by polling, since on a Worker one request may not wake another.
  */
 export const bodyRoom = (totalBytes: number) => {
-  const leases = new Set<{ readonly keyId: string; readonly untilMs: number; bytes: number }>()
+  const leases = new Set<Lease>()
 
   const fits = (keyId: string, bytes: number) => {
     const nowMs = Date.now()
@@ -59,22 +65,27 @@ export const bodyRoom = (totalBytes: number) => {
     return all <= totalBytes && mine <= totalBytes * 0.75
   }
 
+  const admit = Effect.fnUntraced(function* (incoming: Incoming, lease: Lease) {
+    if (lease.bytes > MAX_BODY_BYTES) return yield* Effect.fail(tooLarge(MAX_BODY_BYTES))
+    const untilMs = (yield* Clock.currentTimeMillis) + PATIENCE_MS
+    while (!fits(lease.keyId, lease.bytes)) {
+      yield* Effect.sleep(POLL_MS)
+      if ((yield* Clock.currentTimeMillis) > untilMs) return yield* Effect.fail(BUSY)
+    }
+    leases.add(lease)
+    const body = bodyOf(yield* incoming.bytes(MAX_BODY_BYTES))
+    lease.bytes = body.peek().length
+    return body
+  })
+
   /** Reads the body, and keeps its room until `use` ends. */
   return <A, E, R>(incoming: Incoming, keyId: string, use: (body: Body) => Effect.Effect<A, E, R>) => {
     const declared = Number(incoming.header("content-length") ?? MAX_BODY_BYTES)
     const lease = { keyId, untilMs: Date.now() + LEASE_MS, bytes: declared >= 0 ? declared : MAX_BODY_BYTES }
-    return Effect.gen(function* () {
-      if (lease.bytes > MAX_BODY_BYTES) return yield* Effect.fail(tooLarge(MAX_BODY_BYTES))
-      const untilMs = (yield* Clock.currentTimeMillis) + PATIENCE_MS
-      while (!fits(keyId, lease.bytes)) {
-        yield* Effect.sleep(POLL_MS)
-        if ((yield* Clock.currentTimeMillis) > untilMs) return yield* Effect.fail(BUSY)
-      }
-      leases.add(lease)
-      const body = bodyOf(yield* incoming.bytes(MAX_BODY_BYTES))
-      lease.bytes = body.peek().length
-      return yield* use(body)
-    }).pipe(Effect.ensuring(Effect.sync(() => leases.delete(lease))))
+    return Effect.ensuring(
+      Effect.flatMap(admit(incoming, lease), use),
+      Effect.sync(() => leases.delete(lease)),
+    )
   }
 }
 

@@ -121,12 +121,7 @@ export const exchange = (
     return { status: answer.status, headers: returnedHeaders(answer, outgoing), body }
   }
 
-  const send = Effect.fnUntraced(function* (takeBody: () => Bytes) {
-    const answer = yield* awaited(outgoing, "did not answer", () => {
-      const sent = transport.send({ ...outgoing, body: takeBody(), onSent })
-      abort = sent.abort
-      return sent.answer
-    })
+  const received = (answer: Answer): Effect.Effect<Reply, Refusal> => {
     const { status, headers } = answer
     const ok = status < 300
     answered = true
@@ -139,13 +134,27 @@ export const exchange = (
     // A transcript in plain text is the answer of a model that does not stream.
     const isEvents = type.includes("event-stream") || (streams && !type.includes("json") && !bulk && !takesForms)
     if (status === 200 && (isEvents || bulk === "vectors" || (bulk === "bytes" && !type.includes("json"))))
-      return passedOn(answer, isEvents)
+      return Effect.succeed(passedOn(answer, isEvents))
 
-    const text = yield* awaited(outgoing, "broke off its reply", () => textOf(answer, share))
-    if (ok) ending = () => wholeReplyEnding(call, parsed(text))
-    close(true)
-    return yield* wholeReply(answer, outgoing, text, onStored)
-  })
+    return Effect.flatMap(
+      awaited(outgoing, "broke off its reply", () => textOf(answer, share)),
+      (text) => {
+        if (ok) ending = () => wholeReplyEnding(call, parsed(text))
+        close(true)
+        return wholeReply(answer, outgoing, text, onStored)
+      },
+    )
+  }
+
+  const send = (takeBody: () => Bytes) =>
+    Effect.flatMap(
+      awaited(outgoing, "did not answer", () => {
+        const sent = transport.send({ ...outgoing, body: takeBody(), onSent })
+        abort = sent.abort
+        return sent.answer
+      }),
+      received,
+    )
 
   return { send, abandon: () => close(false) }
 }
