@@ -40,7 +40,7 @@ export interface Moment {
   readonly serverMs: number
 }
 
-export type Query = Omit<StandingQuery, "nowMs">
+export type Query = Omit<StandingQuery, "nowMs"> & Pick<Change, "unhurried">
 
 const observeOn = (ledger: Ledger["Type"], query: Query, hopeful = false): Effect.Effect<Moment, StorageUnavailable> =>
   Effect.flatMap(Clock.currentTimeMillis, (nowMs) => {
@@ -94,7 +94,7 @@ const commitPlan = Effect.fnUntraced(function* <A, E, R>(
       notices,
       ...(keyTags && { keyTags }),
     }
-    const commit = ledger.commit({ entry, ...draft })
+    const commit = ledger.commit({ entry, unhurried: query.unhurried, ...draft })
     const outcome = yield* Effect.either(onCommit ? Effect.uninterruptible(Effect.map(commit, onCommit)) : commit)
     if (Either.isLeft(outcome)) {
       if (outcome.left._tag === "GuardRefused") continue

@@ -39,7 +39,7 @@ const PERSISTENTLY = Schedule.union(Schedule.exponential("200 millis"), Schedule
 /** The work is done by now, so nothing here may fail it. What cannot be stored is logged, for an owner to correct. */
 const close = (agent: ApiKey, spendId: string, outcome: Outcome | null, later: boolean) => {
   if (outcome === null) return Effect.void
-  const closing = gate.closeMetered(agent, spendId, outcome)
+  const closing = gate.closeMetered(agent, spendId, outcome, later)
   const isOutage = ({ _tag }: { readonly _tag: string }) => _tag === "StorageUnavailable"
   return closing.pipe(
     Effect.catchIf(isOutage, () =>

@@ -68,7 +68,9 @@ export const workerFootprint = async (using) => {
   )
   const [settleRows, settleBytes] = await each((turn) => post(`/v1/spends/${ids[turn]}/settle`))
   const [scoreRows] = await each(() => server.call("POST", "/v1/score", { body: SPEND }))
-  const [blockRows] = await each(() => post("/v1/spends", { ...SPEND, amount: 5000, merchant: "unknown.example" }))
+  const [blockRows] = await each((turn) =>
+    post("/v1/spends", { ...SPEND, amount: 5000 + turn, merchant: "unknown.example" }),
+  )
   const [rows, bytes] = [holdRows + settleRows, holdBytes + settleBytes]
   return [
     within(600, "Worker bundle, gzipped", gzipSync(readFileSync("dist/worker/index.js")).length / 1000, "kB"),

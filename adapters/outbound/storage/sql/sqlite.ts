@@ -8,6 +8,9 @@ import { sqliteReaders } from "./sqlite-readers.ts"
 const LOCK_WAIT_MS = 2000
 const OPEN_WAIT_MS = 10_000
 
+/** How long an unhurried write waits for another, whose sync it can share. */
+const COMPANY_WAIT_MS = 5
+
 const isBusy = (error: unknown) => /database (table )?is locked/.test(String(error))
 
 const isRefusal = (error: unknown) => typedError(error) instanceof Refused
@@ -123,6 +126,10 @@ const driverOn = (database: Database.Database): SqliteDriver => {
     flushing = queue.length > 0 ? flush() : undefined
   }
 
+  const flushSoon = () => {
+    if (queue.length > 0) flushing ??= flush()
+  }
+
   const read: Driver["read"] = (queries) =>
     whenUnlocked(
       () =>
@@ -141,12 +148,14 @@ const driverOn = (database: Database.Database): SqliteDriver => {
     readOne: (query) => whenUnlocked(() => step(query), LOCK_WAIT_MS),
     read,
     scan: readers?.scan ?? read,
-    write: (statements) =>
+    write: (statements, unhurried) =>
       new Promise((resolve, reject) => {
         queue.push({ statements, resolve, reject })
-        flushing ??= flush()
+        if (unhurried) setTimeout(flushSoon, COMPANY_WAIT_MS)
+        else flushSoon()
       }),
     close: async (warn = (message) => console.warn(`spendgate: ${message}`)) => {
+      flushSoon()
       while (flushing !== undefined) await flushing
       await readers?.close()
       if (database.open) await emptyLog(database, warn)
