@@ -2,46 +2,45 @@ import { once } from "node:events"
 import { createRequire } from "node:module"
 import { Worker } from "node:worker_threads"
 import type Database from "libsql"
-import type { Driver, Param, Row } from "./driver.ts"
+import { type Batch, sessionOn } from "./sqlite-session.ts"
 
-/** Two, so that one long report does not hold up every list. */
-const THREADS = 2
 const IDLE_MS = 30_000
 
-type Job = ReadonlyArray<{ readonly text: string; readonly params: ReadonlyArray<Param> }>
+type Session = ReturnType<typeof sessionOn>
+type Job = { readonly read: Batch } | { readonly commitAll: ReadonlyArray<Batch> }
 type Answer = { readonly json: string } | { readonly error: string }
 
 /** A thread's whole program. It travels as its own text, so it can use nothing else in this file. */
-const serve = (load: NodeJS.Require) => {
+const serve = (load: NodeJS.Require, open: typeof sessionOn) => {
   const { parentPort, workerData }: typeof import("node:worker_threads") = load("node:worker_threads")
   const database: Database.Database = new (load(workerData.libsql))(workerData.path)
-  database.exec("PRAGMA busy_timeout = 2000; PRAGMA query_only = ON")
+  database.exec(`PRAGMA busy_timeout = 2000; ${workerData.pragmas}`)
+  const session = open(database)
   parentPort?.on("message", (job: Job | null) => {
     if (job === null) return parentPort.close()
     try {
-      database.exec("BEGIN")
-      const results = job.map(({ text, params }) => database.prepare(text).all(params))
+      const results = "read" in job ? session.read(job.read) : session.commitAll(job.commitAll)
       // One string crosses to the other thread several times faster than as many objects.
       parentPort.postMessage({ json: JSON.stringify(results) })
     } catch (error) {
       parentPort.postMessage({ error: String(error) })
-    } finally {
-      if (database.inTransaction) database.exec("ROLLBACK")
     }
   })
 }
 
-/** Runs long reads on threads of their own, which start on first use and end when idle. */
-export const sqliteReaders = (path: string) => {
+const plain = (batch: Batch): Batch => batch.map(({ text, params }) => ({ text, params }))
+
+/** Connections on up to `most` threads of their own, which start on first use and end when idle. */
+export const sqliteThreads = (path: string, most: number, pragmas: string) => {
   const idle = new Map<Worker, NodeJS.Timeout>()
   const waiting: Array<() => void> = []
   let busy = 0
 
   const start = () =>
-    new Worker(`(${serve})(require)`, {
+    new Worker(`(${serve})(require, ${sessionOn})`, {
       eval: true,
       execArgv: [],
-      workerData: { path, libsql: createRequire(import.meta.url).resolve("libsql") },
+      workerData: { path, pragmas, libsql: createRequire(import.meta.url).resolve("libsql") },
     })
 
   const wake = (worker: Worker) => {
@@ -67,7 +66,7 @@ export const sqliteReaders = (path: string) => {
   }
 
   const inTurn = async <A>(work: () => Promise<A>): Promise<A> => {
-    if (busy < THREADS) busy++
+    if (busy < most) busy++
     else await new Promise<void>((resolve) => waiting.push(resolve))
     try {
       return await work()
@@ -78,11 +77,16 @@ export const sqliteReaders = (path: string) => {
     }
   }
 
-  const scan: Driver["scan"] = async (statements) => {
-    const answer = await inTurn(() => ask(statements.map(({ text, params }) => ({ text, params }))))
+  const run = async (job: Job) => {
+    const answer = await inTurn(() => ask(job))
     if ("error" in answer) throw new Error(answer.error)
-    return JSON.parse(answer.json) as Array<Array<Row>>
+    return JSON.parse(answer.json)
   }
 
-  return { scan, close: () => Promise.all([...idle.keys()].map(stop)) }
+  return {
+    read: (batch: Batch): Promise<ReturnType<Session["read"]>> => run({ read: plain(batch) }),
+    commitAll: (batches: ReadonlyArray<Batch>): Promise<ReturnType<Session["commitAll"]>> =>
+      run({ commitAll: batches.map(plain) }),
+    close: () => Promise.all([...idle.keys()].map(stop)),
+  }
 }
