@@ -66,7 +66,7 @@ const list = ownerCommand(
     const labelOf = await keyLabels(call)
     show(json, budgets, ({ data }) =>
       data.length === 0
-        ? ["No budgets yet. Make one: spendgate budgets create --limit 50 --reset-interval daily"]
+        ? ["No budgets to show. An owner makes one with: spendgate budgets create --limit 50 --reset-interval daily"]
         : listing(data, labelOf),
     )
   },
