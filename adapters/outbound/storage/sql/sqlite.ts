@@ -16,7 +16,7 @@ const COMPANY_WAIT_MS = 5
 const READERS = 2
 
 /** A group this large is written on another thread, while this one decides the next. A small one is quicker here. */
-const CROWD = Number(process.env.CROWD ?? 6)
+const CROWD = 12
 
 const WRITING = "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000"
 
@@ -67,8 +67,13 @@ const driverOn = (database: Database.Database): SqliteDriver => {
   // Batches that arrive together share one transaction, and so one sync to disk. None is answered before that sync.
   const queue: Array<Queued> = []
   let flushing: Promise<void> | undefined
+  let gathered = () => {}
   const flush = async () => {
-    await new Promise(setImmediate)
+    if (queue.length < CROWD)
+      await new Promise<void>((resolve) => {
+        gathered = resolve
+        setImmediate(resolve)
+      })
     let group: ReadonlyArray<Queued> = []
     const commit = () => {
       group = group.concat(queue.splice(0))
@@ -88,6 +93,8 @@ const driverOn = (database: Database.Database): SqliteDriver => {
     flushing = queue.length > 0 ? flush() : undefined
   }
   const flushSoon = () => {
+    // Waiting for the rest of a crowd would leave the two threads taking turns.
+    if (queue.length >= CROWD) gathered()
     if (queue.length > 0) flushing ??= flush()
   }
 
