@@ -14,7 +14,7 @@ export const dataFolder = (env: Env, flag: string | undefined): string =>
     ),
   )
 
-export const openDataFolder = async (folder: string, create: boolean): Promise<SqliteDriver> => {
+export const openDataFolder = async (folder: string, create: boolean, threads: boolean): Promise<SqliteDriver> => {
   const file = join(folder, "spendgate.db")
   if (!create && !existsSync(file))
     throw new SetupError(
@@ -44,7 +44,7 @@ export const openDataFolder = async (folder: string, create: boolean): Promise<S
         : writeFileSync(file, "", { flag: "a", mode: 0o600 }),
   )
   const { openSqlite } = await import("../../adapters/outbound/storage/sql/sqlite.ts")
-  return openSqlite(file).catch((error: Error) => {
+  return openSqlite(file, { threads }).catch((error: Error) => {
     throw new SetupError(`Cannot open ${file}: ${error.message}.`)
   })
 }

@@ -15,7 +15,7 @@ import { nodeToolServers } from "./tool-servers.ts"
 const settings = () => ({ ...process.env, SPENDGATE_OWNER_KEY: undefined, SPENDGATE_LOG: "warn" })
 
 export const using: Host["using"] = async (store, use, options) => {
-  const { run, runtime, deployment, close } = await openService(settings(), store, options?.create ?? false)
+  const { run, runtime, deployment, close } = await openService(settings(), store, { create: options?.create ?? false })
   let tools: ToolServers | undefined
   let handler: Handler | undefined
   const fetch = async (path: string, init: RequestInit) => {

@@ -17,7 +17,7 @@ import { Ledger } from "../../ports/ledger.ts"
 import { readDeployment } from "../service/deployment.ts"
 import { makeRuntime, type ServiceRuntime } from "../service/runtime.ts"
 import { type Env, SetupError } from "../service/setting.ts"
-import { openStore } from "./store.ts"
+import { type Opening, openStore } from "./store.ts"
 
 export interface NodeService {
   readonly deployment: DeploymentSettings
@@ -35,9 +35,9 @@ export interface NodeService {
 }
 
 /** The service on a store that `storeOf` named; or, given null, in memory. */
-export const openService = async (env: Env, store: string | null, create = true): Promise<NodeService> => {
+export const openService = async (env: Env, store: string | null, opening: Opening = {}): Promise<NodeService> => {
   const deployment = readDeployment(env)
-  const driver = store === null ? null : await openStore(env, store, create)
+  const driver = store === null ? null : await openStore(env, store, opening)
   const storage = driver === null ? makeMemoryStorage() : makeSqlStorage(driver)
 
   const ledger = Context.get(storage, Ledger)

@@ -14,7 +14,7 @@ export const serveMcp = async (env: Env, dataFlag: string | undefined): Promise<
   const key = read(env, secret("SPENDGATE_API_KEY"))
   if (server !== null) return (await import("../../adapters/inbound/mcp/stdio-relay.ts")).relayTo(server, key, stopping)
 
-  const service = await openService(env, storeOf(env, dataFlag))
+  const service = await openService(env, storeOf(env, dataFlag), { threads: false })
   try {
     const agent = await service.run(stdioAgent(key))
     service.startUpkeep()

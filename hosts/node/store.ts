@@ -26,10 +26,20 @@ export const storeOf = (env: Env, dataFlag: string | undefined): string => {
   return (dataFlag === undefined ? read(env, database)?.shown : undefined) ?? dataFolder(env, dataFlag)
 }
 
-/** Without `create`, a store that was never set up is refused, so that a typing slip makes no second one. */
-export const openStore = async (env: Env, store: string, create: boolean): Promise<OpenStore> => {
+export interface Opening {
+  /** If false, a store that was never set up is refused, so that a typing slip makes no second one. */
+  readonly create?: boolean
+  /** False in a process that serves one agent, where SQLite's threads would only cost memory. */
+  readonly threads?: boolean
+}
+
+export const openStore = async (
+  env: Env,
+  store: string,
+  { create = true, threads = true }: Opening,
+): Promise<OpenStore> => {
   const given = isPostgresUrl(store) ? read(env, database) : null
-  if (given === null) return openDataFolder(store, create)
+  if (given === null) return openDataFolder(store, create, threads)
   const { openPostgres } = await import("../../adapters/outbound/storage/postgres/postgres.ts")
   return openPostgres(Redacted.value(given.url), { create }).catch((error: Error) => {
     throw new SetupError(`Cannot open ${store} (SPENDGATE_DATABASE_URL): ${error.message}.`)

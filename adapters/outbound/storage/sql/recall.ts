@@ -8,6 +8,9 @@ import type { Spend } from "../../../../ports/model/spend.ts"
 const KEEP_MS = 60_000
 const MAX_ITEMS = 20_000
 
+/** Holds are large, and many are never closed. Closing one that has been forgotten only takes a read. */
+const MAX_HOLDS = 500
+
 /** What has been seen under one version of the settings. */
 class Seen {
   readonly keys = new Map<string, ApiKey>()
@@ -25,7 +28,7 @@ class Seen {
   }
 
   usableAt(nowMs: number): boolean {
-    const items = this.counters.size + this.latestActions.size + this.holds.size
+    const items = this.counters.size + this.latestActions.size
     return items < MAX_ITEMS && Math.abs(nowMs - this.sinceMs) < KEEP_MS
   }
 }
@@ -117,6 +120,7 @@ export const makeRecall = () => {
       if (action && change.latestAction) seen.latestActions.set(action.keyId + action.fingerprint, action)
       for (const { id } of change.spends ?? NONE) seen.holds.delete(id)
       if (spend === undefined || !seen.usableAt(entry.atMs)) return
+      if (seen.holds.size >= MAX_HOLDS) seen.holds.clear()
       if (spend.status === "held") seen.holds.set(spend.id, spend)
       setByLabel(seen.counters, spend.labels, counters)
     },

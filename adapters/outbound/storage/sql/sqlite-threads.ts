@@ -40,6 +40,7 @@ export const sqliteThreads = (path: string, most: number, pragmas: string) => {
     new Worker(`(${serve})(require, ${sessionOn})`, {
       eval: true,
       execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: 3 },
       workerData: { path, pragmas, libsql: createRequire(import.meta.url).resolve("libsql") },
     })
 

@@ -57,12 +57,14 @@ export interface SqliteDriver extends Driver {
   readonly close: (warn?: (message: string) => void) => Promise<void>
 }
 
-const driverOn = (database: Database.Database): SqliteDriver => {
+const driverOn = (database: Database.Database, threads: boolean): SqliteDriver => {
   const session = sessionOn(database)
   // No other connection can see a database that has no file.
   const { file } = database.prepare("PRAGMA database_list").get([]) as { readonly file: string }
-  const readers = file === "" ? undefined : sqliteThreads(file, READERS, "PRAGMA query_only = ON")
-  const writer = file === "" ? undefined : sqliteThreads(file, 1, WRITING)
+  const [readers, writer] =
+    threads && file !== ""
+      ? [sqliteThreads(file, READERS, "PRAGMA query_only = ON"), sqliteThreads(file, 1, WRITING)]
+      : []
 
   // Batches that arrive together share one transaction, and so one sync to disk. None is answered before that sync.
   const queue: Array<Queued> = []
@@ -124,7 +126,7 @@ const driverOn = (database: Database.Database): SqliteDriver => {
 }
 
 /** Opens the file, making or migrating it as needed. Safe when several processes do so at once. */
-export const openSqlite = async (path: string): Promise<SqliteDriver> => {
+export const openSqlite = async (path: string, { threads = true } = {}): Promise<SqliteDriver> => {
   const database = new Database(path)
   try {
     await whenUnlocked(() => {
@@ -135,5 +137,5 @@ export const openSqlite = async (path: string): Promise<SqliteDriver> => {
     database.close()
     throw error
   }
-  return driverOn(database)
+  return driverOn(database, threads)
 }
