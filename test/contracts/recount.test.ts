@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest"
+import { raw } from "../../adapters/outbound/storage/sql/driver.ts"
 import { BudgetPatch } from "../../core/budgets/fields.ts"
-import { updateBudget } from "../../core/budgets/manage.ts"
+import { deleteBudget, updateBudget } from "../../core/budgets/manage.ts"
 import { getBudget } from "../../core/budgets/status.ts"
 import { closeSpend, correctSpend, sweepSpends } from "../../core/gate/close.ts"
 import { reportCosts } from "../../core/gate/costs.ts"
@@ -95,3 +96,29 @@ describe.each(SQL_STORES)("counting a budget's history outside the write lock, o
     await expectExact(world, id)
   })
 })
+
+it.each(SQL_STORES)(
+  "$name counts and drops more counters than one write holds, and no other budget's",
+  async (store) => {
+    const world = await openWorld(store)
+    const key = await world.agent()
+    const costs = Array.from({ length: 450 }, (_, n) => costOf(0.01, { customer: `c${n}` }))
+    for (let from = 0; from < costs.length; from += 90) await world.run(reportCosts(key, costs.slice(from, from + 90)))
+    world.advance(60_000)
+    const [doomed, kept] = [
+      await world.budget({ entity_type: "customer", limit: 5, reset_interval: "monthly" }),
+      await world.budget({ entity_type: "customer", limit: 9, reset_interval: "yearly" }),
+    ]
+    const counters = async () => {
+      const [rows] = await world.driver.read([
+        raw("SELECT budget_id, count(*) AS n, sum(spent_micros) AS spent FROM counters GROUP BY budget_id"),
+      ])
+      return [doomed, kept].map(({ id }) =>
+        rows.filter((row) => row.budget_id === id).map(({ n, spent }) => [n, spent]),
+      )
+    }
+    expect(await counters()).toEqual([[[450, 4.5e6]], [[450, 4.5e6]]])
+    await world.run(deleteBudget(OWNER, doomed.id))
+    expect(await counters()).toEqual([[], [[450, 4.5e6]]])
+  },
+)

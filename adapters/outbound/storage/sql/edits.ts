@@ -42,7 +42,7 @@ export const editStatements = (edit: SettingsEdit, change: Change, counted?: Cou
   if ("deletedBudgetId" in edit) {
     return [
       sql`DELETE FROM budgets WHERE id = ${edit.deletedBudgetId}`,
-      sql`DELETE FROM counters WHERE budget_id = ${edit.deletedBudgetId}`,
+
       sql`DELETE FROM entity_limits WHERE budget_id = ${edit.deletedBudgetId}`,
     ]
   }

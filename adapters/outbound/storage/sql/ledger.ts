@@ -3,9 +3,9 @@ import { type Change, Ledger } from "../../../../ports/ledger.ts"
 import { GuardRefused, StorageUnavailable } from "../../../../ports/model/errors.ts"
 import { statementsFor } from "./commit.ts"
 import { decisionWatch } from "./decisions.ts"
-import { type Driver, each, Refused, sql, write } from "./driver.ts"
+import { attempt, type Driver, each, Refused, sql } from "./driver.ts"
 import { loneSpendOf, makeRecall } from "./recall.ts"
-import { countAhead } from "./recount.ts"
+import { countAhead, dropCounters } from "./recount.ts"
 import { withRetries } from "./retry.ts"
 import { CLOCK_MS, countersIn, selectCounters, standingReader } from "./standing.ts"
 
@@ -29,6 +29,9 @@ export const sqlLedger = (driver: Driver) => {
       if (refusedBy !== "repeat") return Effect.fail(new StorageUnavailable({ cause }))
     }
     watch.wakeFor(change)
+    // The budget is gone, so any counters that an outage leaves behind only take up space.
+    if (change.edit && "deletedBudgetId" in change.edit)
+      await dropCounters(driver, sql`budget_id = ${change.edit.deletedBudgetId}`).catch(() => {})
     return Effect.void
   }
 
@@ -40,6 +43,6 @@ export const sqlLedger = (driver: Driver) => {
       }),
     commit: (change) => Effect.flatten(Effect.promise(() => commit(change))),
     decided: watch.decided,
-    dropEndedCounters: Effect.asVoid(write(driver, sql`DELETE FROM counters WHERE end_ms <= ${CLOCK_MS}`)),
+    dropEndedCounters: attempt(() => dropCounters(driver, sql`end_ms <= ${CLOCK_MS}`)),
   })
 }

@@ -1,11 +1,12 @@
-import * as Arr from "effect/Array"
 import type { Change, Seed } from "../../../../ports/ledger.ts"
 import { firstIdAt, LAST_ID_MS } from "../../../../ports/model/id.ts"
-import { whole } from "./dialect.ts"
-import { type Driver, each, raw, type Sql, sql } from "./driver.ts"
+import { joined, jsonArray, whole } from "./dialect.ts"
+import { type Driver, raw, type Sql, sql } from "./driver.ts"
 
-/** A label, what was spent under it, and what is held. */
-type LabelSums = readonly [string, number, number]
+/** A JSON list of labels, each with what was spent under it and what is held. This thread never has to parse one. */
+type LabelSums = string
+
+const LABEL_SUMS = joined(jsonArray("label, spent, held"))
 
 /** What a period's spends came to, read with no lock. The commit adds only what has happened since. */
 export interface Counted {
@@ -38,17 +39,19 @@ const labelled = ({ match, unnamedLabel }: Seed, which: Sql, held = AS_IT_IS): S
 const heldBetween = (fromMs: number, toMs = LAST_ID_MS): Sql =>
   sql`spends.id >= ${firstIdAt("spend", fromMs)} AND spends.id < ${firstIdAt("spend", toMs)} AND amount_micros > 0`
 
-const count = async (driver: Driver, seed: Seed, beforeMs: number): Promise<Counted> => {
+const count = async (driver: Driver, seed: Seed, beforeMs: number, rowsEach: number): Promise<Counted> => {
   const [[head] = [], sums = []] = await driver.scan([
     sql`SELECT coalesce(max(sequence), 0) AS sequence FROM journal`,
-    sql`SELECT label, sum(spent) AS spent, sum(held) AS held
-      FROM (${labelled(seed, heldBetween(seed.startMs, beforeMs))}) AS counted GROUP BY label`,
+    sql`SELECT ${LABEL_SUMS} AS sums FROM (
+      SELECT label, sum(spent) AS spent, sum(held) AS held, row_number() OVER () / ${raw(String(rowsEach))} AS part
+      FROM (${labelled(seed, heldBetween(seed.startMs, beforeMs))}) AS counted GROUP BY label
+    ) AS summed GROUP BY part`,
   ])
   return {
     seed,
     beforeMs,
     sequence: Number(head?.sequence),
-    sums: sums.map(({ label, spent, held }) => [String(label), Number(spent), Number(held)]),
+    sums: sums.map((row) => `[${row.sums}]`),
   }
 }
 
@@ -63,9 +66,9 @@ export const stillCounted = (counted: Counted): Sql =>
         OR (doc ->> '$.event.type' IN ('spend.decided', 'costs.reported') AND id < ${firstIdAt("entry", counted.beforeMs)})))
       AND NOT EXISTS (SELECT 1 FROM spends WHERE ${changedSince(counted)} AND revision <> 1)`
 
-const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: Counted["sums"], when = raw("true")): Sql =>
+const putSums = (budgetId: string, { startMs, endMs }: Seed, sums: LabelSums, when = raw("true")): Sql =>
   sql`INSERT INTO counters SELECT value ->> 0, ${budgetId}, ${startMs}, ${endMs}, ${whole("value ->> 1")}, ${whole("value ->> 2")}, 0, 0
-    FROM ${each(sums)} WHERE ${when}
+    FROM json_each(${sums}) WHERE ${when}
     ON CONFLICT (label, budget_id) DO UPDATE SET spent_micros = excluded.spent_micros, held_micros = excluded.held_micros`
 
 /** Few enough for a statement to fit in D1; and, where writes are not billed, for no spend to notice one. */
@@ -80,13 +83,27 @@ export const countAhead = async (driver: Driver, change: Change): Promise<Counte
   if (edit === undefined || !("budget" in edit) || edit.seed === undefined) return undefined
   const { seed, budget } = edit
   if (seed.startMs >= entry.atMs - LATEST_MS) return undefined
-  const counted = await count(driver, seed, entry.atMs - LATEST_MS)
+  const rowsEach = isNew(change) && !driver.metered ? ROWS_A_WRITE : ROWS_A_STATEMENT
+  const counted = await count(driver, seed, entry.atMs - LATEST_MS, rowsEach)
   if (!isNew(change)) return counted
   // A repeat of a stored commit must leave the budget's live counters alone.
   const unused = sql`NOT EXISTS (SELECT 1 FROM budgets WHERE id = ${budget.id})`
-  for (const sums of Arr.chunksOf(counted.sums, driver.metered ? ROWS_A_STATEMENT : ROWS_A_WRITE))
-    await driver.write([putSums(budget.id, seed, sums, unused)])
+  for (const sums of counted.sums) await driver.write([putSums(budget.id, seed, sums, unused)])
   return { ...counted, sums: [] }
+}
+
+/** Deletes counters that nothing reads any more, a few at a time unless each query is billed. */
+export const dropCounters = async (driver: Driver, unread: Sql): Promise<void> => {
+  if (driver.metered) return void (await driver.write([sql`DELETE FROM counters WHERE ${unread}`]))
+  for (let first = ""; ; ) {
+    const rest = sql`FROM counters WHERE label >= ${first} AND ${unread}`
+    const [[next] = []] = await driver.scan([
+      sql`SELECT max(label) AS last FROM (SELECT label ${rest} ORDER BY label LIMIT ${ROWS_A_WRITE}) AS soonest`,
+    ])
+    if (!next?.last) return
+    await driver.write([sql`DELETE ${rest} AND label <= ${next.last}`])
+    first = String(next.last)
+  }
 }
 
 /** Of a budget's counters, keeps only a raise that is still in force, and the alerts of the same period. */
@@ -108,7 +125,7 @@ export const recountStatements = (change: Change, budgetId: string, seed: Seed, 
   const rest = counted ? sql`${latest} UNION ALL ${labelled(seed, changedSince(counted), NO_LONGER)}` : latest
   return [
     ...(isNew(change) ? [] : emptying(budgetId, seed, change.entry.atMs)),
-    ...Arr.chunksOf(counted?.sums ?? [], ROWS_A_STATEMENT).map((some) => putSums(budgetId, seed, some)),
+    ...(counted?.sums ?? []).map((some) => putSums(budgetId, seed, some)),
     sql`INSERT INTO counters SELECT label, ${budgetId}, ${seed.startMs}, ${seed.endMs}, sum(spent), sum(held), 0, 0
       FROM (${rest}) AS rest WHERE true GROUP BY label ON CONFLICT (label, budget_id) DO UPDATE
       SET spent_micros = counters.spent_micros + excluded.spent_micros, held_micros = counters.held_micros + excluded.held_micros`,
