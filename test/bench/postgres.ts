@@ -17,8 +17,12 @@ export const postgres = async (using) => {
     5,
     targets.map((target) => rate(target, 32)),
   )
+  const resumed = async (pausesMs) =>
+    resumeRow("Postgres, another server", (await server.agent()).spend, other, pausesMs, 50)
+  // The first round compiles the code.
+  await resumed(spread(100, 50))
   return [
     atLeast(0.5, "Node on Postgres, `/v1/spends` on three budgets, against SQLite", rates, "a second"),
-    await resumeRow("Postgres, another server", (await server.agent()).spend, other, spread(1000, 113), 50),
+    await resumed(spread(1000, 113)),
   ]
 }

@@ -72,25 +72,33 @@ export const nodeSpends = async (using) => {
 
 /** The collector drops what it is sent, so that its own work does not count. */
 export const telemetry = async (using) => {
-  const collector = using(await startBaseline("collector", []))
-  const watched = using(await startNode({ OTEL_EXPORTER_OTLP_ENDPOINT: collector.url }))
-  const scraping = setInterval(() => watched.call("GET", "/metrics", { key: OWNER_KEY }).catch(() => {}), 5000)
-  using({ stop: () => clearInterval(scraping) })
-  const targets = [await spendsOn(watched), await spendsOn(using(await startNode()))]
+  const watched = async (sampling) => {
+    const collector = using(await startBaseline("collector", []))
+    const server = using(await startNode({ OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, ...sampling }))
+    const scraping = setInterval(() => server.call("GET", "/metrics", { key: OWNER_KEY }).catch(() => {}), 5000)
+    using({ stop: () => clearInterval(scraping) })
+    const sent = async () => !server.logs().includes("traces.failed") && (await (await fetch(collector.url)).json()) > 0
+    return { ...(await spendsOn(server)), sent }
+  }
+  const traced = [
+    await watched({}),
+    await watched({ OTEL_TRACES_SAMPLER: "traceidratio", OTEL_TRACES_SAMPLER_ARG: "0.1" }),
+  ]
+  const targets = [...traced, await spendsOn(using(await startNode()))]
   await warmUp(targets, 10_000)
-  const rates = await interleaved(
+  const [every, tenth, none] = await interleaved(
     5,
     targets.map((target) => rate(target, 32)),
   )
-  if (watched.logs().includes("traces.failed") || (await (await fetch(collector.url)).json()) === 0)
-    throw new Error("the spans were not sent")
+  for (const { sent } of traced) if (!(await sent())) throw new Error("the spans were not sent")
   return [
     atLeast(
       0.9,
       "Node, `/v1/spends` with every request traced and metrics scraped, against neither",
-      rates,
+      [every, none],
       "a second",
     ),
+    atLeast(0.9, "The same with one request in ten traced", [tenth, none], "a second"),
   ]
 }
 

@@ -8,6 +8,8 @@ const [ROUNDS, CALLS, WARM_UP] = [5, 300, 3000]
 
 /** The SDK's client calls one free tool of one stdio server: directly, through the gate, and through a bare relay. */
 export const toolCall = async (using) => {
+  // The SDK's client adds a listener to one signal for each call, and Node would warn of every one.
+  process.removeAllListeners("warning")
   const args = [baseline("one-tool")]
   const upstreams = { mcp: { one: { command: process.execPath, args } } }
   const ours = using(await startNode({ SPENDGATE_UPSTREAMS: JSON.stringify(upstreams) }))
