@@ -4,9 +4,12 @@ const store = process.env.TEST_STORE
 
 /** These wait out real timeouts, or start many processes. `npm test` leaves them to `npm run test:slow`. */
 const SLOW = [
-  "adapters/inbound/cli/commands",
+  "access/lifetime",
+  "adapters/inbound/cli/{commands,config,policy,prices}",
+  "adapters/inbound/http/score",
   "adapters/inbound/llm/endings",
   "adapters/inbound/slack/*",
+  "adapters/inbound/tools/gate",
   "adapters/outbound/chain/x402",
   "adapters/outbound/notify/notifications",
   "adapters/outbound/nullspend/adapter",
@@ -15,7 +18,7 @@ const SLOW = [
   "archive/commands",
   "docs/rollout",
   "faults/{junk,large-bodies,storage}",
-  "hosts/dev",
+  "hosts/{dev,node}",
   "hosts/library/entry-points",
   "operations/{lifecycle,telemetry}",
   "release/surface",
