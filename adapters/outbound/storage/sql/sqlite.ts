@@ -69,6 +69,7 @@ const driverOn = (database: Database.Database, threads: boolean): SqliteDriver =
   // Batches that arrive together share one transaction, and so one sync to disk. None is answered before that sync.
   const queue: Array<Queued> = []
   let flushing: Promise<void> | undefined
+  let keptBack: Promise<unknown> = Promise.resolve()
   let gathered = () => {}
   const flush = async () => {
     if (queue.length < CROWD)
@@ -108,12 +109,20 @@ const driverOn = (database: Database.Database, threads: boolean): SqliteDriver =
     readOne: (query) => whenUnlocked(() => session.step(query), LOCK_WAIT_MS),
     read,
     scan: readers?.read ?? read,
-    write: (statements, unhurried) =>
-      new Promise((resolve, reject) => {
-        queue.push({ statements, resolve, reject })
-        if (unhurried) setTimeout(flushSoon, COMPANY_WAIT_MS)
-        else flushSoon()
-      }),
+    write: (statements, unhurried) => {
+      const written = new Promise<ReadonlyArray<Row | undefined>>((resolve, reject) =>
+        queue.push({ statements, resolve, reject }),
+      )
+      if (unhurried) {
+        keptBack = written.catch(() => {})
+        setTimeout(flushSoon, COMPANY_WAIT_MS)
+      } else flushSoon()
+      return written
+    },
+    hurry: () => {
+      flushSoon()
+      return keptBack
+    },
     close: async (warn = (message) => console.warn(`spendgate: ${message}`)) => {
       flushSoon()
       while (flushing !== undefined) await flushing
