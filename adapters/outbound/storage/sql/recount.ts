@@ -97,9 +97,9 @@ export const dropCounters = async (driver: Driver, unread: Sql): Promise<void> =
   if (driver.metered) return void (await driver.write([sql`DELETE FROM counters WHERE ${unread}`]))
   for (let first = ""; ; ) {
     const rest = sql`FROM counters WHERE label >= ${first} AND ${unread}`
-    const [[next] = []] = await driver.scan([
+    const next = await driver.readOne(
       sql`SELECT max(label) AS last FROM (SELECT label ${rest} ORDER BY label LIMIT ${ROWS_A_WRITE}) AS soonest`,
-    ])
+    )
     if (!next?.last) return
     await driver.write([sql`DELETE ${rest} AND label <= ${next.last}`])
     first = String(next.last)
