@@ -7,8 +7,12 @@ import { type GateOptions, gateDefaults } from "../memory/layer.ts"
 
 /** The gate on a SQLite file, which is made or migrated as needed. A SpendGate server may have the same file open. */
 export const layerSqlite = (path: string, options?: GateOptions) => {
+  // A thread runs a function's own text, which an app's bundler may have rewritten.
   const driver = Effect.acquireRelease(
-    Effect.tryPromise({ try: () => openSqlite(path), catch: (cause) => new StorageUnavailable({ cause }) }),
+    Effect.tryPromise({
+      try: () => openSqlite(path, { threads: false }),
+      catch: (cause) => new StorageUnavailable({ cause }),
+    }),
     (open) => Effect.promise(() => open.close()),
   )
   return Layer.merge(Layer.scopedContext(Effect.map(driver, makeSqlStorage)), gateDefaults(options))
