@@ -1,3 +1,4 @@
+import { once } from "node:events"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
 import { HOSTS, standIn, startNode } from "../../../support/hosts.ts"
 import { childShop, httpShop, SHOP_KEY, shopPolicy, toolAgent } from "../../../support/tool-servers.ts"
@@ -191,7 +192,7 @@ describe.each(HOSTS)("servers over HTTP, from $name", ({ start }) => {
       expect(textOf(await agent.call("refund", { amount }))).toMatch(/could not be reached.*cost nothing/)
     expect((await agent.rpc("tools/list", {})).body.error.message).toContain("could not be reached")
     expect(await charged(agent)).toEqual([])
-    shops.leaving.server.listen(new URL(shops.leaving.url).port, "127.0.0.1")
+    await once(shops.leaving.server.listen(new URL(shops.leaving.url).port, "127.0.0.1"), "listening")
     expect(await agent.use("refund", { amount: 900_000 })).toEqual({ amount: 900_000 })
   })
 
