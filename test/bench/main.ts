@@ -4,6 +4,7 @@ import { durableResume, durableSpends } from "./durable.ts"
 import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
+import { d1Limits, nodeLimits, proxyLimits } from "./limits.ts"
 import { postgres } from "./postgres.ts"
 import { proxy } from "./proxy.ts"
 import { reports } from "./reports.ts"
@@ -30,6 +31,9 @@ const BENCHMARKS = {
   memory,
   workerFootprint,
   waiters,
+  nodeLimits,
+  proxyLimits,
+  d1Limits,
 }
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)

@@ -19,7 +19,7 @@ export const warmUp = async (targets, count) => {
   for (const target of targets) await load(target, { connections: 16, count })
 }
 
-const BARE_WORKER = `export default { async fetch(request, env) {
+export const BARE_WORKER = `export default { async fetch(request, env) {
   const { merchant } = await request.json()
   await env.DB.prepare("INSERT INTO quotas VALUES ('day', ?, 1, 0) ON CONFLICT DO UPDATE SET used = used + 1").bind(merchant).run()
   return Response.json({ verdict: "approve" })
