@@ -5,6 +5,7 @@ import { Ledger } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { Conflict, StorageUnavailable } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { merged } from "../../ports/model/merged.ts"
 import type { Micros } from "../../ports/model/money.ts"
 import { type MerchantLookup, NO_LOOKUP } from "../../ports/model/score.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
@@ -121,7 +122,7 @@ const MAX_REREADS = 8
 
 /** One read and one write, unless the read shows that the key, a tool's price or the budgets are not as assumed. */
 export const authorizeOnce = Effect.fnUntraced(function* (agent: ApiKey, request: SpendRequest, options: Attempt = {}) {
-  const attempt = { ...options }
+  const attempt: Attempt = merged(options, { lookup: options.lookup })
   let spend = caseOf(agent, request, (yield* Deployment).microThresholdUsd)
   for (let reads = 0; reads < MAX_REREADS; reads++) {
     const asRead = spend
@@ -149,7 +150,7 @@ const authorizePatiently = Effect.fnUntraced(function* (
   const deadlineMs = (yield* Clock.currentTimeMillis) + (options.patienceMs ?? 0)
   for (let pauseMs = 25; ; pauseMs = Math.min(pauseMs * 1.5, 2000)) {
     const leftMs = deadlineMs - (yield* Clock.currentTimeMillis)
-    const decision = yield* authorizeOnce(agent, request, { ...options, patient: leftMs > 0 })
+    const decision = yield* authorizeOnce(agent, request, merged(options, { patient: leftMs > 0 }))
     if (leftMs <= 0 || !onlyHoldsRefuse(decision)) return decision
     yield* Effect.sleep(Math.min(pauseMs, leftMs))
   }

@@ -4,6 +4,7 @@ import * as Either from "effect/Either"
 import { Conflict, Forbidden, type NotFound, notFound } from "../../ports/model/errors.ts"
 import type { JournalEvent } from "../../ports/model/journal.ts"
 import type { Actor, ApiKey, Caller } from "../../ports/model/key.ts"
+import { merged } from "../../ports/model/merged.ts"
 import { formatMicros, type Micros } from "../../ports/model/money.ts"
 import type { Spend, Usage } from "../../ports/model/spend.ts"
 import { Records } from "../../ports/records.ts"
@@ -60,7 +61,7 @@ const closed = (before: Spend, outcome: Outcome, nowMs: number): Spend => {
     estimated: settlement?.estimated ?? false,
     swept: false,
     actionId: before.actionId ?? settlement?.actionId ?? null,
-    usage: settlement?.usage ? { ...before.usage, ...settlement.usage } : before.usage,
+    usage: settlement?.usage ? merged(before.usage, settlement.usage) : before.usage,
     closedAtMs: nowMs,
   }
 }

@@ -40,8 +40,8 @@ export const CorrectionBody = Schema.Struct({
 
 /** A request with nothing but an amount, for callers that build theirs in code. */
 export const bareSpend = (amountMicros: number): SpendRequest => ({
-  ...descriptionOf({}),
   amountMicros,
+  ...descriptionOf({}),
   dailyRemainingMicros: null,
   monthlyRemainingMicros: null,
   source: "api",

@@ -4,6 +4,7 @@ import * as Exit from "effect/Exit"
 import type * as Tracer from "effect/Tracer"
 import { invalid } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { merged } from "../../ports/model/merged.ts"
 import { formatMicros, MAX_AMOUNT_MICROS } from "../../ports/model/money.ts"
 import type { Attribution, SpendRequest, Usage } from "../../ports/model/spend.ts"
 import type { Product } from "../../ports/prices.ts"
@@ -72,8 +73,7 @@ export interface ModelCall<A, E, R> {
 export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>) {
   const { order, upstream, merchant, attribution } = call
   const whole = yield* quote(agent, order)
-  const request: SpendRequest = {
-    ...bareSpend(whole.heldMicros),
+  const request: SpendRequest = merged(bareSpend(whole.heldMicros), {
     ...attribution,
     source: "llm",
     category: "api_call",
@@ -82,7 +82,7 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
     model: order.product.model,
     ...(call.grows && { grows: true }),
     ...(order.fallbacks?.length && { fallbackModels: order.fallbacks.map(({ product }) => product.model) }),
-  }
+  })
   // The gate fits the call inside its own decision, so that racing calls cannot each count on the same room.
   const quoteFor = ({ amountMicros }: Decision) => fitted(whole, amountMicros) ?? whole
   let span: Tracer.Span | undefined
@@ -101,7 +101,7 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
         Effect.map(outcomeOf(quoteFor(held), ending), (outcome) =>
           outcome.status === "released"
             ? outcome
-            : { ...outcome, actionId, usage: { provider: order.product.provider, ...outcome.usage, ...usage } },
+            : merged(outcome, { actionId, usage: { provider: order.product.provider, ...outcome.usage, ...usage } }),
         ).pipe(Effect.tap((outcome) => span && endModelSpan(span, outcome, broke || Exit.isFailure(exit)))),
       ),
   }).pipe(

@@ -6,6 +6,7 @@ import type * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import { inBackground } from "../../ports/background.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
+import { merged } from "../../ports/model/merged.ts"
 import type { SpendRequest } from "../../ports/model/spend.ts"
 import type { AuthorizeOptions } from "../gate/authorize.ts"
 import type { Outcome } from "../gate/close.ts"
@@ -69,7 +70,7 @@ const lifecycle = Effect.fnUntraced(function* <A, E, R, R2>(
   const onHold = (spendId: string) => {
     taken = spendId
   }
-  const decision = yield* Effect.onInterrupt(restore(gate.authorize(agent, request, { ...job, onHold })), () =>
+  const decision = yield* Effect.onInterrupt(restore(gate.authorize(agent, request, merged(job, { onHold }))), () =>
     taken === null ? Effect.void : close(agent, taken, RELEASED, false),
   )
   const { spendId, replayed } = decision

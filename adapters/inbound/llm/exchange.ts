@@ -149,7 +149,7 @@ export const exchange = (
   const send = (takeBody: () => Bytes) =>
     Effect.flatMap(
       awaited(outgoing, "did not answer", () => {
-        const sent = transport.send({ ...outgoing, body: takeBody(), onSent })
+        const sent = transport.send({ body: takeBody(), onSent, ...outgoing })
         abort = sent.abort
         return sent.answer
       }),

@@ -74,8 +74,8 @@ const callOf = (
     const mapped = mapperOf(upstream)
     const setting = { model: mapped(name), provider: upstream.provider, askForUsage: upstream.askForUsage }
     return Either.map(api.read(body, setting), (reading) => ({
-      ...setting,
       api,
+      ...setting,
       reading,
       extract,
       mapped,

@@ -4,6 +4,7 @@ import { can } from "../../../core/access/authority.ts"
 import { Access } from "../../../core/access/service.ts"
 import { logOutage } from "../../../core/telemetry/failures.ts"
 import { notFound } from "../../../ports/model/errors.ts"
+import { merged } from "../../../ports/model/merged.ts"
 import type { Transport } from "../../../ports/models.ts"
 import { Prices } from "../../../ports/prices.ts"
 import { AnyObject, ErrorReply } from "../../wire/common.ts"
@@ -110,7 +111,7 @@ export const proxyRoutes = ({ hosts, transport, bodyBytes }: ProxySettings): Rea
         const added: Record<string, string> = {}
         return pass(incoming, host, target, added).pipe(
           Effect.catchAll(refusing("paid" in target.operation ? target.operation.paid.deniedStatus : undefined)),
-          Effect.map((reply) => ({ ...reply, headers: { ...added, ...reply.headers } })),
+          Effect.map((reply) => ({ ...reply, headers: merged(added, reply.headers) })),
         )
       },
     })

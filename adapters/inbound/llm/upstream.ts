@@ -84,7 +84,7 @@ export const outgoingFor = (
   }
 
   // A compressed stream would arrive in bursts.
-  const headers: Record<string, string> = { ...dialect.headers, "accept-encoding": "identity" }
+  const headers: Record<string, string> = { "accept-encoding": "identity", ...dialect.headers }
   for (const [name, value] of incoming.headers())
     if (FORWARDED.test(name) && !value.includes(secret)) headers[name] = value
   if (incoming.method === "POST") headers["content-type"] = formType ?? "application/json"

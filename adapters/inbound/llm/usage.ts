@@ -5,6 +5,7 @@ import type { Counts } from "../../../core/metering/cost.ts"
 import { textTokens } from "../../../core/metering/hold.ts"
 import type { Report } from "../../../core/metering/settlement.ts"
 import { isRecord, type JsonObject } from "../../../ports/model/fields.ts"
+import { merged } from "../../../ports/model/merged.ts"
 
 // A reply is read leniently, since the money has moved by then: an odd field must not lose the ones beside it.
 
@@ -98,7 +99,7 @@ const countsOf = (totals: Totals): Counts => {
     audioOutput: part("output", of("output_audio")),
     imageOutput: part("output", of("output_image")),
   }
-  return { ...parts, ...left, webSearch: totals.web_searches ?? 0 }
+  return { webSearch: totals.web_searches ?? 0, ...parts, ...left }
 }
 
 type Counted = Pick<Report, "counts" | "otherReadings" | "reasoningTokens" | "estimated">
@@ -138,8 +139,8 @@ export const counted = (totals: Totals, total?: unknown): Counted => {
 export const isEmpty = (totals: Totals): boolean => !totals.input_tokens && !totals.output_tokens
 
 /** Adds fees to every reading of a usage. */
-export const withFees = (usage: Counted, fees: Counts): Counted => ({
-  ...usage,
-  counts: { ...usage.counts, ...fees },
-  otherReadings: (usage.otherReadings ?? []).map((counts) => ({ ...counts, ...fees })),
-})
+export const withFees = <A extends Counted>(usage: A, fees: Counts): A =>
+  merged(usage, {
+    counts: merged(usage.counts, fees),
+    otherReadings: (usage.otherReadings ?? []).map((counts) => merged(counts, fees)),
+  })

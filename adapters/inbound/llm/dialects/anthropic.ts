@@ -67,11 +67,11 @@ const messages: Api = {
       const { fallbacks } = Array.isArray(body.fallbacks) ? yield* fallbackFields(body) : { fallbacks: [] }
       const reading: Reading = {
         size: {
-          ...promptSize(body, model),
           outputCap: fields.max_tokens ?? null,
           leastCap: count(objectIn(body.thinking).budget_tokens) + 1,
           choices: 1,
           speaks: false,
+          ...promptSize(body, model),
         },
         streams: fields.stream === true,
         tier: tierNamed(fields.speed),
@@ -123,12 +123,12 @@ const messages: Api = {
       FREE_REFUSALS.has(objectIn(reply.stop_details).category)
     if (extras.length === 0 && (free || isEmpty(totals))) return free ? "unbilled" : null
     return {
-      ...counted(free ? {} : totals),
       model: nameIn(objectsIn(usage.iterations).findLast(isAttempt)?.model) ?? nameIn(reply.model),
       tier: tierNamed(usage.speed),
       region: regionNamed(usage.inference_geo),
       statedMicros: statedCost(usage, context.provider),
       extras,
+      ...counted(free ? {} : totals),
     }
   },
 }

@@ -2,6 +2,7 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { invalid } from "../../../../ports/model/errors.ts"
 import type { JsonObject } from "../../../../ports/model/fields.ts"
+import { merged } from "../../../../ports/model/merged.ts"
 import { Cap, Choices, fieldsOf } from "../call-body.ts"
 import { ANY_METHOD, type Api, type Context, type Dialect, NO_BATCHES, NO_OUTPUT, type Reading } from "../dialect.ts"
 import { promptSize } from "../prompt-size.ts"
@@ -40,10 +41,10 @@ const report: Api["report"] = (reply, context) => {
   if (totals === null || isEmpty(totals)) return null
   const webSearch = searchesIn(objectsIn(reply.candidates), context)
   return {
-    ...withFees(counted(totals, usage.totalTokenCount), { webSearch }),
     model: nameIn(reply.modelVersion),
     tier: tierNamed(usage.serviceTier),
     extras: [],
+    ...withFees(counted(totals, usage.totalTokenCount), { webSearch }),
   }
 }
 
@@ -59,13 +60,12 @@ const generation = (streams: boolean): Api => ({
       })
       const reading: Reading = {
         // Only a model that draws has a rate for pictures.
-        size: {
-          ...sizeOf(body, model),
+        size: merged(sizeOf(body, model), {
           outputCap: maxOutputTokens || null,
           leastCap: 1,
           choices: candidateCount ?? 1,
           draws: /image/i.test(model),
-        },
+        }),
         streams,
         tier: tierNamed(body[yield* spelling(body, "serviceTier")]),
         capFields: [[configName, capName]],

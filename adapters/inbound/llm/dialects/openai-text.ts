@@ -3,6 +3,7 @@ import * as Schema from "effect/Schema"
 import type { Counts } from "../../../../core/metering/cost.ts"
 import { invalid } from "../../../../ports/model/errors.ts"
 import { isRecord, type JsonObject } from "../../../../ports/model/fields.ts"
+import { merged } from "../../../../ports/model/merged.ts"
 import { callFields, Fallbacks, fieldsOf, ModelName } from "../call-body.ts"
 import { type Api, type Context, type FieldPath, NO_OUTPUT, type Reading, type Setting } from "../dialect.ts"
 import { promptSize } from "../prompt-size.ts"
@@ -23,20 +24,22 @@ const readText = (body: JsonObject, { model }: Setting) =>
     if (fields.background) return yield* Either.left(invalid("background", NO_BACKGROUND, "background_unsupported"))
     const { models } = yield* fallbackFields(body)
     const modalities = Array.isArray(body.modalities) ? body.modalities : []
+    const prompt = promptSize(body, model)
     const reading: Reading = {
       size: {
-        ...promptSize(body, model),
         outputCap: null,
         choices: 1,
         speaks: modalities.includes("audio"),
         draws: modalities.includes("image"),
+        ...prompt,
+        // OpenAI writes to its cache unasked.
+        caching: prompt.caching ?? "cacheWrite",
       },
       streams: fields.stream === true,
       tier: tierNamed(fields.service_tier),
       fallbacks: (models ?? []).map((other) => ({ model: other })),
     }
-    // OpenAI writes to its cache unasked.
-    return { fields, reading: { ...reading, size: { ...reading.size, caching: reading.size.caching ?? "cacheWrite" } } }
+    return { fields, reading }
   })
 
 const reasons = (model: string) => /(^|\/)(o\d|gpt-([5-9]|\d\d))/i.test(model)
@@ -61,19 +64,19 @@ export const chat: Api = {
       // OpenAI's newer models refuse the older name, and many other hosts know no other.
       const usual = provider === "openai" || provider === "azure" || reasons(model) ? CHAT_CAPS[0] : CHAT_CAPS[1]
       const fee = searchFee(model)
-      return Either.right<Reading>({
-        ...reading,
-        size: {
-          ...reading.size,
-          // Hosts of this API differ on which of the two wins, and some take 0 for no cap.
-          outputCap: Math.max(fields.max_completion_tokens ?? 0, fields.max_tokens ?? 0) || null,
-          choices: fields.n ?? 1,
-          extras: fee ? [{ counts: fee }] : [],
-        },
-        capFields: (given.length > 0 ? given : [usual]).map((name): FieldPath => [name]),
-        usageFlag: asks && objectIn(options).include_usage !== true ? ["stream_options", "include_usage"] : undefined,
-        stores: body.store === true,
-      })
+      return Either.right<Reading>(
+        merged(reading, {
+          size: merged(reading.size, {
+            // Hosts of this API differ on which of the two wins, and some take 0 for no cap.
+            outputCap: Math.max(fields.max_completion_tokens ?? 0, fields.max_tokens ?? 0) || null,
+            choices: fields.n ?? 1,
+            extras: fee ? [{ counts: fee }] : [],
+          }),
+          capFields: (given.length > 0 ? given : [usual]).map((name): FieldPath => [name]),
+          usageFlag: asks && objectIn(options).include_usage !== true ? ["stream_options", "include_usage"] : undefined,
+          stores: body.store === true,
+        }),
+      )
     }),
 
   onEvent: (tally, chunk, type, { model }) => {
@@ -96,7 +99,7 @@ export const chat: Api = {
 
   report: (reply, context) => {
     const report = tokenReport(reply, "chat", context)
-    return report && { ...report, ...withFees(report, searchFee(context.model) ?? {}) }
+    return report && withFees(report, searchFee(context.model) ?? {})
   },
 }
 
@@ -126,20 +129,18 @@ export const responses: Api = {
       const drawing = tools.find(({ type }) => type === "image_generation")
       const imageModel = drawing && (nameIn(drawing.model) ?? "gpt-image-1")
       const previews = tools.some(({ type }) => nameIn(type)?.startsWith("web_search_preview"))
-      return {
-        ...reading,
-        size: {
-          ...reading.size,
+      return merged(reading, {
+        size: merged(reading.size, {
           outputCap: fields.max_output_tokens || null,
           leastCap: 16,
           extras: drawing ? [{ model: imageModel, counts: { imageOutput: drawnTokens(drawing) } }] : [],
-        },
+        }),
         capFields: [["max_output_tokens"]],
         inputs: responseInputs(body),
         stores: body.store !== false,
         // The preview tool has a fee of its own on a model that does not reason.
         unreported: { previewSearch: previews && !reasons(setting.model), imageModel },
-      }
+      })
     }),
 
   onEvent: (tally, event, type, context) => {
@@ -176,7 +177,7 @@ export const responses: Api = {
         counts: { imageOutput: drawnTokens(item) },
       }))
     const usage = withFees(report, searchesIn(items, context))
-    return { ...report, ...usage, extras, estimated: report.estimated === true || extras.length > 0 }
+    return merged(usage, { extras, estimated: report.estimated === true || extras.length > 0 })
   },
 }
 

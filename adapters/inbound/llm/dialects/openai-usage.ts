@@ -1,5 +1,6 @@
 import type { Report } from "../../../../core/metering/settlement.ts"
 import type { JsonObject } from "../../../../ports/model/fields.ts"
+import { merged } from "../../../../ports/model/merged.ts"
 import type { Context } from "../dialect.ts"
 import { statedCost } from "../stated-cost.ts"
 import { counted, isCount, isEmpty, nameIn, objectIn, objectsIn, tierNamed } from "../usage.ts"
@@ -15,8 +16,7 @@ const underOpenAiNames = (usage: JsonObject): JsonObject => {
   const [input, output] = [usage.prompt_tokens ?? usage.input_tokens, usage.completion_tokens ?? usage.output_tokens]
   const read = objectIn(usage.prompt_tokens_details ?? usage.input_tokens_details ?? usage.prompt_token_details)
   const written = objectIn(usage.completion_tokens_details ?? usage.output_tokens_details)
-  const inputDetails = {
-    ...read,
+  const inputDetails = merged(read, {
     cached_tokens: most(
       read.cached_tokens,
       usage.cached_tokens,
@@ -25,8 +25,8 @@ const underOpenAiNames = (usage: JsonObject): JsonObject => {
       usage.cache_read_input_tokens,
     ),
     cache_write_tokens: most(read.cache_write_tokens, read.cache_creation_tokens, usage.cache_creation_input_tokens),
-  }
-  const outputDetails = { ...written, reasoning_tokens: most(written.reasoning_tokens, usage.reasoning_tokens) }
+  })
+  const outputDetails = merged(written, { reasoning_tokens: most(written.reasoning_tokens, usage.reasoning_tokens) })
   return {
     prompt_tokens: input,
     input_tokens: input,
@@ -54,10 +54,10 @@ export const tokenReport = (
   const known = totals !== null && !isEmpty(totals)
   if (!known && !statedMicros) return null
   return {
-    ...counted(totals ?? {}, usage.total_tokens),
     model: nameIn(reply.model),
     tier: tierNamed(reply.service_tier),
     statedMicros,
     extras: [],
+    ...counted(totals ?? {}, usage.total_tokens),
   }
 }
