@@ -1,7 +1,11 @@
 import { setFlagsFromString } from "node:v8"
 
-/** On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not. */
-export const keepHeapSmall = (): void => setFlagsFromString("--heap-growing-percent=40")
+export const keepHeapSmall = (): void => {
+  // On a large machine V8 lets garbage grow to four times the live heap. A process that runs for months should not.
+  setFlagsFromString("--heap-growing-percent=40")
+  // It also takes what outlives a wait for the disk to be long-lived, and then makes every request's objects in the old heap.
+  setFlagsFromString("--no-allocation-site-pretenuring")
+}
 
 /** Under load V8 also grows its nursery to 32 MB, which pays off in a server, but not in one process for each agent. */
 export const keepHeapSmallest = (): void => {
