@@ -1,7 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { Deployment } from "../../ports/deployment.ts"
-import { Ledger } from "../../ports/ledger.ts"
+import { Ledger, type Settings } from "../../ports/ledger.ts"
 import { MerchantCheck } from "../../ports/merchant-check.ts"
 import { Conflict, StorageUnavailable } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
@@ -62,9 +62,13 @@ export interface AuthorizeOptions {
   readonly onHold?: ((spendId: string) => void) | undefined
   /** For work that can be made smaller: an amount that fits in what the budgets have left, or null if none will do. */
   readonly shrink?: ((roomMicros: Micros) => Micros | null) | undefined
+  /** The settings that the amount was worked out under. Under any others it fails with `Reprice`, and nothing is written. */
+  readonly pricedUnder?: Settings | undefined
 }
 
-interface Attempt extends Pick<AuthorizeOptions, "onHold" | "shrink"> {
+export class Reprice extends Conflict {}
+
+interface Attempt extends Pick<AuthorizeOptions, "onHold" | "shrink" | "pricedUnder"> {
   /** While true, a refusal that only other holds cause is returned unwritten. */
   readonly patient?: boolean
   /** A backtest keeps the budgets as the journal has them. */
@@ -94,6 +98,8 @@ const plan = Effect.fnUntraced(function* (moment: Moment, agent: ApiKey, asRead:
   const { standing } = moment
   const only = (result: Decision | Reread): Plan<Decision | Reread> => ({ result })
   const key = yield* currentAgent(moment, agent)
+  if (attempt.pricedUnder !== undefined && attempt.pricedUnder !== standing.settings)
+    return yield* new Reprice({ code: "changed_meanwhile", message: "The settings changed. Price the spend again." })
   if (!attempt.replaying && uncountedIn(standing.settings).length > 0) return only(new Reread(asRead, true))
   const fitted = shrunk(moment, key, asRead, attempt.shrink)
   // There may be more room by now, which no guard would notice.

@@ -50,7 +50,7 @@ const observeOn = (ledger: Ledger["Type"], query: Query, hopeful = false): Effec
   })
 
 export const observe = (query: Query): Effect.Effect<Moment, StorageUnavailable, Ledger> =>
-  Effect.flatMap(Ledger, (ledger) => observeOn(ledger, query))
+  Effect.flatMap(Ledger, (ledger) => observeOn(ledger, query, query.hopeful))
 
 /** A refusal means that a limit or a state was crossed, which is rare twice in a row unless many edits come at once. */
 const PROMPT_ATTEMPTS = 4

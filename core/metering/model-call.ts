@@ -2,6 +2,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Tracer from "effect/Tracer"
+import type { Settings } from "../../ports/ledger.ts"
 import { invalid } from "../../ports/model/errors.ts"
 import type { ApiKey } from "../../ports/model/key.ts"
 import { merged } from "../../ports/model/merged.ts"
@@ -9,9 +10,10 @@ import { formatMicros, MAX_AMOUNT_MICROS } from "../../ports/model/money.ts"
 import type { Attribution, SpendRequest, Usage } from "../../ports/model/spend.ts"
 import type { Product } from "../../ports/prices.ts"
 import { currentAgent } from "../access/authenticate.ts"
+import { Reprice } from "../gate/authorize.ts"
 import type { Decision } from "../gate/decision.ts"
 import { bareSpend } from "../gate/request.ts"
-import { observe, warnOnce } from "../ledger/transact.ts"
+import { type Moment, observe, warnOnce } from "../ledger/transact.ts"
 import { fitted, type Order, type Quote, quoteOf } from "./quote.ts"
 import { type Held, NotHeld, run } from "./run.ts"
 import { type Ending, outcomeOf } from "./settlement.ts"
@@ -35,9 +37,7 @@ const warnOfPrice = (agent: ApiKey, product: Product, pricedAs?: string) => {
   return warnOnce(agent, name, { type: "model.unpriced", provider, model, pricedAs })
 }
 
-/** The most that a call can cost, under the policy as it is now. */
-export const quote = Effect.fnUntraced(function* (agent: ApiKey, order: Order) {
-  const moment = yield* observe({ keyId: agent.id })
+const quoteAt = Effect.fnUntraced(function* (moment: Moment, agent: ApiKey, order: Order) {
   yield* currentAgent(moment, agent)
   const quoted = yield* quoteOf(yield* pricedBy(moment), order)
   if (quoted._tag === "Left")
@@ -49,6 +49,10 @@ export const quote = Effect.fnUntraced(function* (agent: ApiKey, order: Order) {
   if (tariff.sibling !== undefined) yield* warnOfPrice(agent, product, tariff.sibling)
   return quoted.right
 })
+
+/** The most that a call can cost, under the policy as it is now. */
+export const quote = (agent: ApiKey, order: Order) =>
+  Effect.flatMap(observe({ keyId: agent.id }), (moment) => quoteAt(moment, agent, order))
 
 export interface ModelCall<A, E, R> {
   readonly order: Order
@@ -70,9 +74,8 @@ export interface ModelCall<A, E, R> {
   }>
 }
 
-export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>) {
+const callAsQuoted = <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>, whole: Quote, pricedUnder?: Settings) => {
   const { order, upstream, merchant, attribution } = call
-  const whole = yield* quote(agent, order)
   const request: SpendRequest = merged(bareSpend(whole.heldMicros), {
     ...attribution,
     source: "llm",
@@ -86,7 +89,8 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
   // The gate fits the call inside its own decision, so that racing calls cannot each count on the same room.
   const quoteFor = ({ amountMicros }: Decision) => fitted(whole, amountMicros) ?? whole
   let span: Tracer.Span | undefined
-  return yield* run(agent, request, {
+  return run(agent, request, {
+    pricedUnder,
     patienceMs: PATIENCE_MS,
     shrink:
       whole.policy.output_cap === "fit" ? (roomMicros) => fitted(whole, roomMicros)?.heldMicros ?? null : undefined,
@@ -110,5 +114,26 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
         ? new CallRefused({ decision: error.decision, quote: quoteFor(error.decision) })
         : (error as Exclude<typeof error, NotHeld>),
     ),
+  )
+}
+
+export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>) {
+  const moment = yield* observe({ keyId: agent.id, hopeful: true })
+  const { recalled, settings } = moment.standing
+  if (!recalled) return yield* callAsQuoted(agent, call, yield* quoteAt(moment, agent, call.order))
+
+  const afresh = () => Effect.flatMap(quote(agent, call.order), (whole) => callAsQuoted(agent, call, whole))
+  const quoted = yield* quoteOf(yield* pricedBy(moment), call.order)
+  // Only a hold checks what was recalled. A refusal or a warning comes from a fresh read.
+  if (
+    quoted._tag === "Left" ||
+    quoted.right.heldMicros > MAX_AMOUNT_MICROS ||
+    quoted.right.tariff.sibling !== undefined
+  )
+    return yield* afresh()
+  return yield* Effect.catchIf(
+    callAsQuoted(agent, call, quoted.right, settings),
+    (error) => error instanceof Reprice,
+    afresh,
   )
 })

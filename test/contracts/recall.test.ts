@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { describe, expect, it } from "vitest"
+import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
 import { sql } from "../../adapters/outbound/storage/sql/driver.ts"
 import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
 import { revokeKey } from "../../core/access/keys.ts"
@@ -8,7 +9,11 @@ import { BudgetPatch } from "../../core/budgets/fields.ts"
 import { updateBudget } from "../../core/budgets/manage.ts"
 import { authorize } from "../../core/gate/authorize.ts"
 import { closeMetered, closeSpend } from "../../core/gate/close.ts"
-import { setFrozen } from "../../core/policy/edit.ts"
+import { callModel } from "../../core/metering/model-call.ts"
+import { installPolicy, setFrozen } from "../../core/policy/edit.ts"
+import { Policy } from "../../ports/model/policy.ts"
+import { Prices } from "../../ports/prices.ts"
+import { callTo } from "../support/metering.ts"
 
 import { OWNER, openWorld, parsed, requestOf, SQL_STORES } from "../support/stores.ts"
 
@@ -116,6 +121,54 @@ describe.each(SQL_STORES)("planning from memory on $name", (store) => {
     await other(closeSpend(key, first.spendId, { status: "released" }))
     const call = authorize(key, requestOf({ amount: 10, customer: "a" }), { shrink: (roomMicros) => roomMicros })
     expect((await run(call)).amountMicros).toBe(10e6)
+  })
+
+  describe("a model call", () => {
+    /** `held` makes a call of 1,000 output tokens to a model that only the owner prices, and gives its hold. */
+    const calling = async () => {
+      const world = await warm()
+      const { order } = await callTo("chat", { model: "ours", max_tokens: 1000, messages: [] })
+      const sent = []
+      const call = callModel(world.key, {
+        order,
+        upstream: "openai",
+        merchant: "openai.com",
+        attribution: { customer: "a" },
+        send: (_, { amountMicros }) => Effect.sync(() => sent.push(amountMicros)),
+        closing: Effect.never,
+      })
+      return {
+        ...world,
+        held: () => world.run(Effect.provideService(call, Prices, cataloguePrices())).then(() => sent.splice(0)),
+        priceElsewhere: (prices) => world.other(installPolicy(OWNER, parsed(Policy, { prices }))),
+      }
+    }
+
+    it("is priced and held in one round trip", async () => {
+      const { held, priceElsewhere, calls } = await calling()
+      await priceElsewhere({ ours: { input: 0, output: 2 } })
+      await held()
+      calls.count = 0
+      expect([await held(), calls.count]).toEqual([[2000], 1])
+    })
+
+    it("takes the price that another process has set, changed or removed, and is sent once", async () => {
+      const { held, priceElsewhere } = await calling()
+      for (const output of [2, 900, 5]) {
+        await priceElsewhere({ ours: { input: 0, output } })
+        expect(await held()).toEqual([output * 1000])
+      }
+      await priceElsewhere({})
+      await expect(held()).rejects.toMatchObject({ _tag: "Unpriced" })
+    })
+
+    it("is not refused at a price that another process has lowered", async () => {
+      const { held, priceElsewhere } = await calling()
+      await priceElsewhere({ ours: { input: 0, output: 90_000 } })
+      await expect(held()).rejects.toMatchObject({ _tag: "CallRefused" })
+      await priceElsewhere({ ours: { input: 0, output: 2 } })
+      expect(await held()).toEqual([2000])
+    })
   })
 
   it("an idempotency key, and a settle, count once between two processes", async () => {
