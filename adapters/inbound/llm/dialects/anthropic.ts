@@ -12,6 +12,10 @@ const Fallback = Schema.Struct({ model: ModelName, max_tokens: Schema.optional(C
 
 const fallbackFields = fieldsOf(Schema.Struct({ fallbacks: Fallbacks(Fallback) }))
 
+/** "default" leaves the choice to Anthropic, and names no model to hold for. */
+const fallbacksIn = ({ fallbacks }: JsonObject) =>
+  fallbackFields({ fallbacks: Array.isArray(fallbacks) ? fallbacks : [] })
+
 const regionNamed = (name: unknown) => nameIn(name)?.toLowerCase()
 
 const threadInputs = ({ thread }: JsonObject): ReadonlyArray<string> =>
@@ -61,11 +65,10 @@ const otherSteps = (reply: JsonObject, context: Context): ReadonlyArray<Extra> =
 
 const messages: Api = {
   read: (body, { model }) =>
-    Either.gen(function* () {
-      const fields = yield* callFields(body)
-      // "default" leaves the choice to Anthropic, and names no model to hold for.
-      const { fallbacks } = Array.isArray(body.fallbacks) ? yield* fallbackFields(body) : { fallbacks: [] }
-      const reading: Reading = {
+    Either.zipWith(
+      callFields(body),
+      fallbacksIn(body),
+      (fields, { fallbacks }): Reading => ({
         size: {
           outputCap: fields.max_tokens ?? null,
           leastCap: count(objectIn(body.thinking).budget_tokens) + 1,
@@ -84,9 +87,8 @@ const messages: Api = {
         capFields: [["max_tokens"]],
         inputs: threadInputs(body),
         stores: isRecord(body.thread),
-      }
-      return reading
-    }),
+      }),
+    ),
 
   onEvent: (tally, event, type) => {
     const { reply, seen } = tally

@@ -48,30 +48,31 @@ const report: Api["report"] = (reply, context) => {
   }
 }
 
-const generation = (streams: boolean): Api => ({
-  read: (body, { model }) =>
-    Either.gen(function* () {
-      const configName = yield* spelling(body, "generationConfig")
-      const config = objectIn(body[configName])
-      const capName = yield* spelling(config, "maxOutputTokens")
-      const { maxOutputTokens, candidateCount } = yield* configFields({
-        maxOutputTokens: config[capName],
-        candidateCount: config[yield* spelling(config, "candidateCount")] || undefined,
-      })
-      const reading: Reading = {
-        // Only a model that draws has a rate for pictures.
-        size: merged(sizeOf(body, model), {
-          outputCap: maxOutputTokens || null,
-          leastCap: 1,
-          choices: candidateCount ?? 1,
-          draws: /image/i.test(model),
-        }),
-        streams,
-        tier: tierNamed(body[yield* spelling(body, "serviceTier")]),
-        capFields: [[configName, capName]],
-      }
-      return reading
+function* readGeneration(body: JsonObject, model: string, streams: boolean) {
+  const configName = yield* spelling(body, "generationConfig")
+  const config = objectIn(body[configName])
+  const capName = yield* spelling(config, "maxOutputTokens")
+  const { maxOutputTokens, candidateCount } = yield* configFields({
+    maxOutputTokens: config[capName],
+    candidateCount: config[yield* spelling(config, "candidateCount")] || undefined,
+  })
+  const reading: Reading = {
+    // Only a model that draws has a rate for pictures.
+    size: merged(sizeOf(body, model), {
+      outputCap: maxOutputTokens || null,
+      leastCap: 1,
+      choices: candidateCount ?? 1,
+      draws: /image/i.test(model),
     }),
+    streams,
+    tier: tierNamed(body[yield* spelling(body, "serviceTier")]),
+    capFields: [[configName, capName]],
+  }
+  return reading
+}
+
+const generation = (streams: boolean): Api => ({
+  read: (body, { model }) => Either.gen(() => readGeneration(body, model, streams)),
 
   onEvent: (tally, chunk, _, context) => {
     const { reply, seen } = tally

@@ -18,11 +18,15 @@ const NO_BACKGROUND =
 /** OpenRouter tries these in turn. */
 const fallbackFields = fieldsOf(Schema.Struct({ models: Schema.optional(Schema.NullOr(Fallbacks(ModelName))) }))
 
+const foregroundFields = (body: JsonObject) =>
+  Either.filterOrLeft(
+    callFields(body),
+    ({ background }) => !background,
+    () => invalid("background", NO_BACKGROUND, "background_unsupported"),
+  )
+
 const readText = (body: JsonObject, { model }: Setting) =>
-  Either.gen(function* () {
-    const fields = yield* callFields(body)
-    if (fields.background) return yield* Either.left(invalid("background", NO_BACKGROUND, "background_unsupported"))
-    const { models } = yield* fallbackFields(body)
+  Either.zipWith(foregroundFields(body), fallbackFields(body), (fields, { models }) => {
     const modalities = Array.isArray(body.modalities) ? body.modalities : []
     const prompt = promptSize(body, model)
     const reading: Reading = {

@@ -48,19 +48,26 @@ const EVENTS: Readonly<Record<string, Fields>> = {
   "spend.settled": { estimated: false, usage: {} },
 }
 
-const isUsual = (value: unknown, usual: unknown): boolean =>
-  value === usual || (typeof usual === "object" && usual !== null && JSON.stringify(value) === JSON.stringify(usual))
+const isObject = (value: unknown): value is Fields => typeof value === "object" && value !== null
 
-const without = (record: object, defaults: Fields): Record<string, unknown> => {
+const isUsual = (value: unknown, usual: unknown): boolean =>
+  value === usual ||
+  (isObject(usual) && isObject(value) && Object.keys(value).every((name) => value[name] === usual[name]))
+
+const without = <A extends object>(record: A, defaults: Fields): Record<string, unknown> => {
   const kept: Record<string, unknown> = {}
-  for (const [name, value] of Object.entries(record)) if (!isUsual(value, defaults[name])) kept[name] = value
+  for (const name in record) if (!isUsual(record[name], defaults[name])) kept[name] = record[name]
   return kept
 }
 
 const unlessInId = (atMs: number, id: string) => (atMs === timeOf(id) ? undefined : atMs)
 
-export const spendDoc = ({ id, revision, keyId, status, amountMicros, createdAtMs, ...rest }: Spend): string =>
-  JSON.stringify(Object.assign(without(rest, SPEND), { createdAtMs: unlessInId(createdAtMs, id) }))
+const IN_COLUMNS = { id: undefined, revision: undefined, keyId: undefined, status: undefined, amountMicros: undefined }
+
+export const spendDoc = (spend: Spend): string =>
+  JSON.stringify(
+    Object.assign(without(spend, SPEND), IN_COLUMNS, { createdAtMs: unlessInId(spend.createdAtMs, spend.id) }),
+  )
 
 /** A row of `spends` as JSON, for `spendOf`. */
 export const STORED_SPEND = raw(`'{"id":"' || spends.id || '","revision":' || revision || ',"keyId":"' || spends.key_id
