@@ -1,12 +1,15 @@
 // What a target would come to if part of the gate cost nothing. A row that misses here is out of that part's reach.
+import { randomUUID } from "node:crypto"
+import { statSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { pathToFileURL } from "node:url"
+import Database from "libsql"
 import { clientFor, launch, OWNER_KEY, startNode, startWorker, tempFolder } from "../support/hosts.ts"
 import { renewed } from "./baselines/renew.mjs"
-import { interleaved, load, spendsOn } from "./load.ts"
+import { interleaved, load, SPEND, spendsOn } from "./load.ts"
 import { addedTo, startProvider } from "./proxy.ts"
-import { atLeast, atMost } from "./row.ts"
+import { atLeast, atMost, within } from "./row.ts"
 import { BARE_WORKER, baseline, rate, startBaseline, warmUp } from "./servers.ts"
 
 const startWithNoDisk = async (env) => {
@@ -89,4 +92,30 @@ export const d1Limits = async (using) => {
   const targets = [repeating, bare].map(({ url }) => ({ ...spends, url, message }))
   await warmUp(targets, 2500)
   return [atLeast(0.6, "Worker holds: the SQL alone, against a bare D1 upsert", await ratesOf(targets, 16), "a second")]
+}
+
+/** Keeps only the values of each document, with no names or punctuation, and 16 bytes of each request's fingerprint. */
+const VALUES_ONLY = `UPDATE journal SET doc = (SELECT group_concat(atom, '') FROM json_tree(doc));
+  UPDATE spends SET doc = (SELECT group_concat(atom, '') FROM json_tree(doc));
+  UPDATE receipts SET fingerprint = substr(fingerprint, 1, 16); VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`
+
+export const storageLimits = async () => {
+  const bytesAfter = async (count) => {
+    const server = await startNode()
+    const { key } = await spendsOn(server)
+    for (let turn = 0; turn < count; turn++) {
+      const { body } = await server.call("POST", "/v1/spends", {
+        key,
+        body: { ...SPEND, idempotency_key: randomUUID() },
+      })
+      const { status } = await server.call("POST", `/v1/spends/${body.spend_id}/settle`, { key })
+      if (status !== 200) throw new Error("the spend was not settled")
+    }
+    await server.stop()
+    const file = join(server.folder, "spendgate.db")
+    new Database(file).exec(VALUES_ONLY)
+    return statSync(file).size
+  }
+  const bytes = ((await bytesAfter(2000)) - (await bytesAfter(0))) / 2000
+  return [within(1, "Storage for a settled spend: the values alone, tightly packed", bytes / 1000, "kB")]
 }

@@ -4,7 +4,7 @@ import { durableResume, durableSpends } from "./durable.ts"
 import { memory, waiters, workerFootprint } from "./footprint.ts"
 import { history } from "./history.ts"
 import { scoring, simulation } from "./in-process.ts"
-import { d1Limits, nodeLimits, proxyLimits } from "./limits.ts"
+import { d1Limits, nodeLimits, proxyLimits, storageLimits } from "./limits.ts"
 import { postgres } from "./postgres.ts"
 import { proxy } from "./proxy.ts"
 import { reports } from "./reports.ts"
@@ -34,6 +34,7 @@ const BENCHMARKS = {
   nodeLimits,
   proxyLimits,
   d1Limits,
+  storageLimits,
 }
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
