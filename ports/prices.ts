@@ -68,7 +68,10 @@ export class Prices extends Context.Tag("spendgate/Prices")<
     readonly modelsBeside: (product: Product) => Effect.Effect<ReadonlyArray<string>>
     /** The provider that is known to answer at this address. */
     readonly providerAt: (url: string) => Effect.Effect<string | null>
-    /** For prices that an owner can replace, which moves the settings version. It is told the version before each quote. */
+    /**
+     * For prices that an owner can replace, which moves the settings version. Before each quote it is told the last
+     * version that this process saw. If that proves stale, the call is quoted again.
+     */
     readonly catchUp?: (settingsVersion: number) => Effect.Effect<void, StorageUnavailable>
   }
 >() {}

@@ -1,3 +1,4 @@
+import * as Clock from "effect/Clock"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -74,7 +75,13 @@ export interface ModelCall<A, E, R> {
   }>
 }
 
-const callAsQuoted = <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>, whole: Quote, pricedUnder?: Settings) => {
+const callAsQuoted = <A, E, R>(
+  agent: ApiKey,
+  call: ModelCall<A, E, R>,
+  whole: Quote,
+  pricedUnder?: Settings,
+  patienceMs = PATIENCE_MS,
+) => {
   const { order, upstream, merchant, attribution } = call
   const request: SpendRequest = merged(bareSpend(whole.heldMicros), {
     ...attribution,
@@ -91,7 +98,7 @@ const callAsQuoted = <A, E, R>(agent: ApiKey, call: ModelCall<A, E, R>, whole: Q
   let span: Tracer.Span | undefined
   return run(agent, request, {
     pricedUnder,
-    patienceMs: PATIENCE_MS,
+    patienceMs,
     shrink:
       whole.policy.output_cap === "fit" ? (roomMicros) => fitted(whole, roomMicros)?.heldMicros ?? null : undefined,
     closesLater: true,
@@ -122,7 +129,11 @@ export const callModel = Effect.fnUntraced(function* <A, E, R>(agent: ApiKey, ca
   const { recalled, settings } = moment.standing
   if (!recalled) return yield* callAsQuoted(agent, call, yield* quoteAt(moment, agent, call.order))
 
-  const afresh = () => Effect.flatMap(quote(agent, call.order), (whole) => callAsQuoted(agent, call, whole))
+  const deadlineMs = (yield* Clock.currentTimeMillis) + PATIENCE_MS
+  const afresh = () =>
+    Effect.flatMap(Effect.zip(quote(agent, call.order), Clock.currentTimeMillis), ([whole, nowMs]) =>
+      callAsQuoted(agent, call, whole, undefined, deadlineMs - nowMs),
+    )
   const quoted = yield* quoteOf(yield* pricedBy(moment), call.order)
   // Only a hold checks what was recalled. A refusal or a warning comes from a fresh read.
   if (

@@ -22,7 +22,7 @@ export const catalogues = Effect.fnUntraced(function* (who: Caller) {
   return { builtIn, stored: stored && { ...stored, superseded: isOlder(stored, builtIn) } }
 })
 
-/** Moving the settings version is what tells every process, since each call reads that anyway. */
+/** Moving the settings version is what tells every process, since each hold is guarded by it. */
 const install = Effect.fnUntraced(function* (owner: Caller, catalogue: StoredCatalogue | null) {
   yield* (yield* Catalogues).replace(catalogue)
   const event = { type: "prices.replaced", digest: catalogue?.edition.digest ?? null } as const

@@ -1,6 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { describe, expect, it } from "vitest"
+import { describe, expect, it, vi } from "vitest"
 import { cataloguePrices } from "../../adapters/outbound/prices/catalogue.ts"
 import { sql } from "../../adapters/outbound/storage/sql/driver.ts"
 import { makeSqlStorage } from "../../adapters/outbound/storage/sql/storage.ts"
@@ -11,6 +11,7 @@ import { authorize } from "../../core/gate/authorize.ts"
 import { closeMetered, closeSpend } from "../../core/gate/close.ts"
 import { callModel } from "../../core/metering/model-call.ts"
 import { installPolicy, setFrozen } from "../../core/policy/edit.ts"
+import { Ledger } from "../../ports/ledger.ts"
 import { Policy } from "../../ports/model/policy.ts"
 import { Prices } from "../../ports/prices.ts"
 import { callTo } from "../support/metering.ts"
@@ -169,6 +170,28 @@ describe.each(SQL_STORES)("planning from memory on $name", (store) => {
       await priceElsewhere({ ours: { input: 0, output: 2 } })
       expect(await held()).toEqual([2000])
     })
+
+    it("waits 30 seconds in all for other holds, though it is priced again meanwhile", async () => {
+      const { held, priceElsewhere, calls, advance } = await calling()
+      const polled = (times, from = calls.count) =>
+        vi.waitFor(() => expect(calls.count).toBeGreaterThanOrEqual(from + times), 10_000)
+      await priceElsewhere({ ours: { input: 0, output: 5000 } })
+      await held()
+      const refused = expect(held()).rejects.toMatchObject({ _tag: "CallRefused" })
+      await polled(1)
+      advance(29_000)
+      await priceElsewhere({ ours: { input: 0, output: 5001 } })
+      await polled(4)
+      advance(1000)
+      await refused
+    })
+  })
+
+  it("reads that overlap share one object for the settings", async () => {
+    const { other, key } = await warm()
+    const read = Effect.flatMap(Ledger, (ledger) => ledger.standing({ keyId: key.id, nowMs: 0 }))
+    const [first, second] = await other(Effect.all([read, read], { concurrency: 2 }))
+    expect(first.settings).toBe(second.settings)
   })
 
   it("an idempotency key, and a settle, count once between two processes", async () => {

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
-import { HOSTS, OWNER_KEY, standIn } from "../support/hosts.ts"
+import { HOSTS, OWNER_KEY, standIn, startNode } from "../support/hosts.ts"
 import { chatChunk, chatReply, emit, OPENAI_KEY, startProxy } from "../support/llm.ts"
 import { logged, logLines, PARENT_ID, scrape, spansAt, TRACE_ID, TRACED } from "../support/telemetry.ts"
 import { httpShop, SHOP_KEY, shopPolicy, toolAgent } from "../support/tool-servers.ts"
@@ -113,6 +113,20 @@ describe.each(HOSTS)("$name, with every kind of telemetry on", ({ name: host, st
     const [{ url, headers: sent, body }] = collector.requests
     expect([url, sent.authorization, sent["x-team"]]).toEqual(["/v1/traces", "Basic YTpi==", "ops"])
     expect(body).toMatch(/deployment\.environment\.name.*service\.name.{1,30}spendgate/)
+  })
+
+  it.runIf(host === "Node")("shows no failure when another process's change has a call priced again", async () => {
+    const agent = await proxy.agent()
+    proxy.respond = () => chatReply()
+    await agent.chat()
+    await agent.closed()
+    const other = await startNode({}, { folder: server.folder })
+    await other.agent({ limit: 1 }).finally(other.stop)
+    const traceId = "c".repeat(32)
+    await agent.chat({}, { traceparent: `00-${traceId}-${PARENT_ID}-01` })
+    await span((each) => each.traceId === traceId && each.kind === 2)
+    const holds = spansAt(collector).filter((each) => each.traceId === traceId && each.name === "Gate.authorize")
+    expect(holds.map(({ status }) => status.code)).toEqual([1, 1])
   })
 
   it("leaves out a request that its caller did not sample, and starts a trace for a malformed parent", async () => {

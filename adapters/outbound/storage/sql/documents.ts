@@ -50,6 +50,7 @@ const EVENTS: Readonly<Record<string, Fields>> = {
 
 const isObject = (value: unknown): value is Fields => typeof value === "object" && value !== null
 
+/** Sound while a default list is empty, and a record has every field of its default. */
 const isUsual = (value: unknown, usual: unknown): boolean =>
   value === usual ||
   (isObject(usual) && isObject(value) && Object.keys(value).every((name) => value[name] === usual[name]))

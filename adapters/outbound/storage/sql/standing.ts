@@ -107,18 +107,16 @@ export const standingReader = (driver: Driver) => {
       const known = cached
       const row = await driver.readOne(statementFor(query, known?.stamp))
       if (row === undefined) throw new Error(UNFINISHED_IMPORT)
-      const current =
-        row.stamp === known?.stamp && known !== undefined
-          ? known
-          : {
-              stamp: String(row.stamp),
-              settings: {
-                version: Number(row.version),
-                frozen: row.frozen === 1,
-                policy: docOrNull<Settings["policy"]>(row.policy) ?? DEFAULT_POLICY,
-                budgets: list<Settings["budgets"][number]>(row.budgets),
-              },
-            }
+      // A read that overlapped this one may have seen the same settings, and each version is one object.
+      const current = [cached, known].find((each) => each?.stamp === row.stamp) ?? {
+        stamp: String(row.stamp),
+        settings: {
+          version: Number(row.version),
+          frozen: row.frozen === 1,
+          policy: docOrNull<Settings["policy"]>(row.policy) ?? DEFAULT_POLICY,
+          budgets: list<Settings["budgets"][number]>(row.budgets),
+        },
+      }
       cached = current
       return {
         clockMs: Number(row.clock_ms),
