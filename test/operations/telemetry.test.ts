@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
-import { HOSTS, OWNER_KEY, standIn, startNode } from "../support/hosts.ts"
+import { HOSTS, OWNER_KEY, standIn } from "../support/hosts.ts"
 import { chatChunk, chatReply, emit, OPENAI_KEY, startProxy } from "../support/llm.ts"
 import { logged, logLines, PARENT_ID, scrape, spansAt, TRACE_ID, TRACED } from "../support/telemetry.ts"
 import { httpShop, SHOP_KEY, shopPolicy, toolAgent } from "../support/tool-servers.ts"
@@ -120,7 +120,7 @@ describe.each(HOSTS)("$name, with every kind of telemetry on", ({ name: host, st
     proxy.respond = () => chatReply()
     await agent.chat()
     await agent.closed()
-    const other = await startNode({}, { folder: server.folder })
+    const other = await start({}, { folder: server.folder })
     await other.agent({ limit: 1 }).finally(other.stop)
     const traceId = "c".repeat(32)
     await agent.chat({}, { traceparent: `00-${traceId}-${PARENT_ID}-01` })
